@@ -1,0 +1,26 @@
+"""Fast, exact support vector machines: a drop-in for `sklearn.svm`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from widemargin.solvers.certificate import Certificate as Certificate
+
+# Names load on first use, so that a command that needs no scikit-learn does not wait for it.
+_HOMES = {
+    "Certificate": "solvers.certificate",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""scikit-learn's conventions: validation, parameters, fitted attributes and warnings."""

@@ -1,0 +1,1 @@
+"""Kernel values from rows: dense, sparse, precomputed and callable."""

@@ -1,0 +1,1 @@
+"""The hardware: vector instructions, threads, memory and the compile cache."""

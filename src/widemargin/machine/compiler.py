@@ -1,0 +1,116 @@
+"""Compilation by Numba, with a disk cache that is never stale.
+
+Numba's own cache watches only the file that defines a function, so it misses a change to anything that the function
+calls. It also fails where no folder is writable, and its index can lose entries when processes compile at once.
+Here an entry is one file, named after everything that its code depends on.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+from numba.misc.appdirs import AppDirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PACKAGE = Path(__file__).parent.parent
+DIGEST_BYTES = 32
+
+
+@overload
+def jit(function: Function, /) -> Function: ...
+@overload
+def jit(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]: ...
+def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False) -> Any:
+    """Compile on first use, without the GIL. `reorder` lets sums be regrouped, so that they vectorise.
+
+    The closures that one factory makes need a `__qualname__` each, which is what tells their cache entries apart.
+    """
+
+    def decorate(function: Function) -> Function:
+        dispatcher = numba.njit(
+            function,
+            nogil=True,
+            error_model="numpy",
+            no_cfunc_wrapper=True,
+            fastmath={"reassoc", "contract", "nsz"} if reorder else False,
+            forceinline=inline,
+        )
+        dispatcher._cache = DiskCache(function)
+        return cast(Function, dispatcher)
+
+    return decorate(function) if function else decorate
+
+
+def cache_folders() -> Iterator[Path]:
+    """Where compiled code is kept, best first."""
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR) / "widemargin"
+    else:
+        yield PACKAGE / "__pycache__"
+        yield Path(AppDirs("numba", appauthor=False).user_cache_dir) / "widemargin"
+
+
+@functools.cache
+def source_digest(layer: str) -> str:
+    """A digest of the source that compiled code in a layer can call: its own, and this layer's."""
+    digest = hashlib.sha256()
+    for path in sorted({*(PACKAGE / "machine").rglob("*.py"), *(PACKAGE / layer).rglob("*.py")}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class DiskCache(caching.NullCache):
+    """The compiled versions of one function. A missing, damaged or unwritable entry only costs a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def file_name(self, signature: Any, codegen: Any) -> str:
+        module = self.function.__module__
+        key = (
+            (module, self.function.__qualname__, str(signature), source_digest(module.split(".")[1])),
+            (sys.version, numba.__version__, codegen.magic_tuple(), numba.config.BOUNDSCHECK),
+        )
+        return f"{self.function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        name = self.file_name(signature, context.codegen())
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):
+                entry = (folder / name).read_bytes()
+                digest, payload = entry[:DIGEST_BYTES], entry[DIGEST_BYTES:]
+                if hashlib.sha256(payload).digest() == digest:
+                    rtsys.initialize(context)
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        payload = serialize.dumps(result._reduce())
+        name = self.file_name(result.signature.args, result.codegen)
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    draft = Path(scratch, name)
+                    draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                    draft.replace(folder / name)
+                return
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in the middle of another thread's compilation would inherit the lock, held for ever.
+    lock = numba.core.compiler_lock.global_compiler_lock
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

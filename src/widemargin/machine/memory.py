@@ -1,0 +1,36 @@
+"""How much memory a fit may spend on kernel values."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from widemargin.machine.threads import allowed_threads, core_count
+
+MEGABYTE = 2**20
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def spare_bytes() -> int:
+    """What the machine, the container and the address-space limit all leave free."""
+    import psutil  # small fits never ask
+
+    process = psutil.Process()
+    used = process.memory_info()
+    spare = [psutil.virtual_memory().available]
+    for path in CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            spare.append(int(Path(path).read_text()) - used.rss)
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        spare.append(limit - used.vms)
+    return max(0, int(min(spare)))
+
+
+def budget(cache_size: float | None) -> int:
+    """Bytes for kernel values: `cache_size` megabytes, or for None a quarter of what is free.
+
+    A worker that was allowed a share of the cores takes that share of the quarter, and so do its siblings.
+    """
+    if cache_size is not None:
+        return int(min(cache_size * MEGABYTE, 2**62))
+    return spare_bytes() * allowed_threads() // (4 * core_count())
