@@ -1,0 +1,231 @@
+"""Crammer and Singer's loss, maxₘ (zₘ + [m ≠ y]) − z_y, for a row of class y with a score zₘ for each class.
+
+w is the classes' weights, end to end. A row spreads its `blame` over the classes that attain the maximum: the blame
+lies on the simplex, and the row's multipliers are cost · (e_y − blame).
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.machine.arrays import Array
+from widemargin.machine.compiler import jit
+from widemargin.solvers.linear.algebra import zero_square
+from widemargin.solvers.linear.descent import REACH, shuffle
+from widemargin.solvers.linear.design import Design
+from widemargin.solvers.linear.rows import Rows, add, dot
+from widemargin.solvers.linear.sums import Along, Measure
+
+
+class State(NamedTuple):
+    """`labels` and `cost` are vectors, and the rest are rows by classes."""
+
+    labels: Any
+    cost: Any
+    scores: Any
+    rates: Any
+    anchors: Any
+    blame: Any
+
+
+@jit
+def reassign(claims: Array, anchors: Array, i: int, width: float, out: Array) -> None:
+    """out = the point of the simplex nearest to anchors[i] + claims / width, by Michelot's rising threshold."""
+    top = -np.inf
+    for m in range(len(out)):
+        top = max(top, claims[m])
+    threshold = -np.inf
+    for m in range(len(out)):
+        out[m] = anchors[i, m] + (claims[m] - top) / width
+        threshold = max(threshold, out[m] - 1)
+    previous = len(out) + 1
+    while True:
+        total, count = 0.0, 0
+        for m in range(len(out)):
+            total += out[m] if out[m] > threshold else 0.0
+            count += out[m] > threshold
+        if count >= previous:
+            break
+        threshold, previous = (total - 1) / count, count
+    for m in range(len(out)):
+        out[m] = 0.0 if not out[m] > threshold else 1.0 if count == 1 else out[m] - threshold
+
+
+@jit
+def look(
+    state: State, width: float, step: float, move: bool, claims: Array, blame: Array
+) -> tuple[float, float, float]:
+    """The smooth loss and its derivatives at a step along the line, and if asked, go there."""
+    labels, cost, scores, rates, anchors, kept_blame = state
+    value = slope = curvature = 0.0
+    for i in range(len(labels)):
+        own = scores[i, labels[i]] + step * rates[i, labels[i]]
+        for m in range(len(claims)):
+            claims[m] = 0.0 if m == labels[i] else 1 + scores[i, m] + step * rates[i, m] - own
+        reassign(claims, anchors, i, width, blame)
+        total = squares = count = 0.0
+        for m in range(len(claims)):
+            rate = rates[i, m] - rates[i, labels[i]]
+            value += cost[i] * (blame[m] * claims[m] - width / 2 * (blame[m] - anchors[i, m]) ** 2)
+            if blame[m] > 0:
+                slope += cost[i] * blame[m] * rate
+                total, squares, count = total + rate, squares + rate * rate, count + 1
+            if move:
+                scores[i, m] += step * rates[i, m]
+                kept_blame[i, m] = blame[m]
+        curvature += cost[i] * (squares - total * total / count)
+    return value, slope, curvature / width
+
+
+@jit
+def row_terms(scores: Array, blame: Array, i: int, label: int, shrink: float) -> tuple[float, float, float]:
+    """A row's loss and slack for a cost of 1, and by how much a class that takes all the blame leads the others."""
+    loss = blamed = 0.0
+    rival = -np.inf
+    for m in range(scores.shape[1]):
+        claim = 0.0 if m == label else 1 + scores[i, m] - scores[i, label]
+        loss, blamed = max(loss, claim), blamed + blame[i, m] * claim
+        if blame[i, m] < 1:
+            rival = max(rival, claim)
+    return loss, loss - shrink * blamed, blamed - rival
+
+
+@jit
+def measure(state: State, shrink: float) -> tuple[float, float]:
+    labels, cost, scores, _, _, blame = state
+    loss = slack = 0.0
+    for i in range(len(labels)):
+        terms = row_terms(scores, blame, i, labels[i], shrink)
+        loss, slack = loss + cost[i] * terms[0], slack + cost[i] * terms[1]
+    return loss, slack
+
+
+@jit
+def add_projections(X: Rows, first: int, last: int, state: State, tied: Array, v: Array, out: Array) -> None:
+    cost, blame, size = state.cost, state.blame, X.width + 1
+    rates = np.empty(blame.shape[1])
+    for i in range(first, last):
+        if tied[i] > 1:
+            mean = 0.0
+            for m in range(len(rates)):
+                if blame[i, m] > 0:
+                    rates[m] = dot(X, i, v, m * size)[0]
+                    mean += rates[m] / tied[i]
+            for m in range(len(rates)):
+                if blame[i, m] > 0:
+                    add(X, i, cost[i] * (rates[m] - mean), out, m * size)
+
+
+@jit
+def sweep(
+    X: Rows, state: State, squares: Array, w: Array, order: Array, visits: int, goal: float, seed: int, work: Array
+) -> None:
+    """As `descent.sweep`, with all of a row's multipliers in one step."""
+    labels, cost, scores, _, _, blame = state
+    claims, best, size, count, reach = work[0], work[1], X.width + 1, 0, np.inf
+    for i in range(len(labels)):
+        if cost[i] > 0 and row_terms(scores, blame, i, labels[i], 1.0)[2] <= 1e-9:
+            order[count] = i
+            count += 1
+    while visits > 0 and count:
+        shuffle(order, count, seed + visits)
+        visits -= count
+        slack = motion = 0.0
+        kept = moved = 0
+        for k in range(count):
+            i = order[k]
+            for m in range(len(claims)):
+                scores[i, m] = dot(X, i, w, m * size)[0]
+                claims[m] = scores[i, m] + (m != labels[i])
+            _, row_slack, clearance = row_terms(scores, blame, i, labels[i], 1.0)
+            if clearance > reach:
+                continue
+            order[kept] = i
+            kept += 1
+            slack += cost[i] * row_slack
+            reassign(claims, blame, i, squares[i] * cost[i] + 1e-300, best)
+            for m in range(len(claims)):
+                change = blame[i, m] - best[m]
+                if change != 0:
+                    add(X, i, cost[i] * change, w, m * size)
+                    blame[i, m] = best[m]
+                    motion += 2 * abs(change) * squares[i] * cost[i]
+                    moved += 1
+        if slack <= goal:
+            break
+        count, reach = kept, REACH * motion / max(moved, 1)
+
+
+class CrammerSinger:
+    """`Sums` and `Descent` over data in memory."""
+
+    is_smooth = False
+
+    def __init__(self, design: Design, cost: Array, labels: Array, classes: int, width: float) -> None:
+        self.design, self.shape, self.width = design, design.shape._replace(classes=classes), width
+        self.own = labels[:, None] == np.arange(classes)
+        scores, rates = np.zeros((2, *self.own.shape))
+        self.state = State(labels.astype(np.int64), cost, scores, rates, self.own * 1.0, self.own * 1.0)
+        self.work = np.empty((2, classes))
+
+    def aim(self, direction: Array) -> None:
+        self.design.times(direction, self.state.rates.ravel())
+
+    def along(self, step: float) -> Along:
+        return Along(*look(self.state, self.width, step, False, *self.work))
+
+    def advance(self, step: float) -> int:
+        look(self.state, self.width, step, True, *self.work)
+        self.tied = np.count_nonzero(self.state.blame, axis=1) * (self.state.cost > 0)
+        return -(-int(self.tied[self.tied > 1].sum()) // self.shape.classes)
+
+    def measure(self, shrink: float = 1.0) -> Measure:
+        return Measure(*measure(self.state, shrink))
+
+    def pull(self) -> Array:
+        return self.design.weighted_sum(((self.own - self.state.blame) * self.state.cost[:, None]).ravel())
+
+    def recentre(self, width: float) -> None:
+        self.state.anchors[:], self.width = self.state.blame, width
+
+    def ties(self) -> tuple[Array, Array, Array]:
+        """The curved rows, which of them each class is tied in, and the weight of each pair of tied classes."""
+        rows = np.flatnonzero(self.tied > 1)
+        return rows, (self.state.blame[rows] > 0).T.copy(), self.state.cost[rows] / self.tied[rows]
+
+    def gram(self, columns: Array | None = None) -> Array:
+        """Each pair of tied classes a, b adds weight · (e_a − e_b)(e_a − e_b)ᵀ ⊗ xxᵀ."""
+        size, classes = self.design.size, self.shape.classes
+        rows, is_tied, weights = self.ties()
+        gram, spans = zero_square(size * classes), [slice(m * size, (m + 1) * size) for m in range(classes)]
+        is_upper = np.tri(size, dtype=bool).T
+        for a, b in itertools.combinations(range(classes), 2):
+            if len(both := np.flatnonzero(is_tied[a] & is_tied[b])):
+                self.design.add_gram(rows[both], weights[both], pair := zero_square(size))
+                pair = pair[:size, :size]
+                gram[spans[a], spans[a]] += pair
+                gram[spans[b], spans[b]] += pair
+                gram[spans[a], spans[b]] = -np.where(is_upper, pair, pair.T)
+        return gram
+
+    def gram_diagonal(self) -> Array:
+        weights = self.state.cost * (1 - 1 / np.maximum(self.tied, 1))
+        return np.concatenate([self.design.gram_diagonal(weights * (blame > 0)) for blame in self.state.blame.T])
+
+    def gram_times(self, v: Array) -> Array:
+        return self.design.summed(add_projections, self.state, self.tied, v, classes=self.shape.classes)
+
+    def inverse_by_rows(self) -> None:
+        return None
+
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> None:
+        design, order = self.design, np.empty(self.design.n_rows, np.int64)
+        sweep(design.rows, self.state, design.row_squares, w, order, visits, goal, seed, self.work)
+        design.times(w, self.state.scores.ravel())
+
+    def restart(self, w: Array, shrink: float) -> None:
+        self.state.blame[:] = shrink * self.state.blame + (1 - shrink) * self.own
+        self.design.times(w, self.state.scores.ravel())
