@@ -12,12 +12,15 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 1024
+WORTH_A_THREAD = 3e5  # processor cycles: less than this is done before another thread has woken
+LONGEST_PIECE = 1e8
 
 
 class Context(threading.local):
@@ -91,6 +94,17 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     else:
         work()
     return results
+
+
+def parallel_ranges(function: Callable[[int, int], Result], total: int, cycles_each: float) -> list[Result]:
+    """Call `function(start, stop)` on pieces of `range(total)`. Where the cuts fall must not affect the outcome."""
+    cycles = total * cycles_each
+    if cycles < 2 * WORTH_A_THREAD:
+        return [function(0, total)]
+    count = thread_count()
+    pieces = max(min(1 if count == 1 else 4 * count, int(cycles / WORTH_A_THREAD)), int(cycles / LONGEST_PIECE))
+    cuts = sorted({total * piece // pieces for piece in range(pieces + 1)})
+    return parallel_map(lambda piece: function(*piece), pairwise(cuts))
 
 
 def share(work: Callable[[], None], helpers: int) -> None:
