@@ -6,10 +6,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from widemargin.estimators.classifiers import SVC as SVC
+    from widemargin.estimators.classifiers import NuSVC as NuSVC
+    from widemargin.estimators.regressors import SVR as SVR
+    from widemargin.estimators.regressors import NuSVR as NuSVR
+    from widemargin.estimators.outliers import OneClassSVM as OneClassSVM
+    from widemargin.estimators.reporting import TrivialModelWarning as TrivialModelWarning
     from widemargin.solvers.certificate import Certificate as Certificate
 
 # Names load on first use, so that a command that needs no scikit-learn does not wait for it.
 _HOMES = {
+    "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.outliers",
+    "TrivialModelWarning": "estimators.reporting",
     "Certificate": "solvers.certificate",
 }
 __all__ = list(_HOMES)

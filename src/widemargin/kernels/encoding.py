@@ -1,0 +1,149 @@
+"""Chooses how a table's rows are stored for the fused kernel, and stores other rows the same way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.kernels import lattice
+from widemargin.kernels.functions import KernelFunction, product
+from widemargin.kernels.layouts import Layout, Rows, Sparse
+from widemargin.kernels.table import Table, sample_step
+from widemargin.machine.arrays import Array, read_only
+from widemargin.machine.compiler import jit
+from widemargin.machine.vectors import HAS_PAIR_PRODUCTS
+
+FAR = 100.0  # γ·norm past which a distance by way of norms loses too many float32 digits
+VERY_FAR = 1e4  # the same, where sparse rows are worth filling in to centre them
+WIDEST_HEAD = 2048
+FREQUENT = 1 / 20  # the share of rows at which a column is cheaper in a panel than in postings
+COUNTED_COLUMNS = 2**22
+WORTH_A_LATTICE = 2**16  # stored values
+NO_COLUMNS = read_only(np.empty(0, np.int32))
+
+
+class Encoded(NamedTuple):
+    rows: Rows
+    norms: Array
+    """Each row's overlap with itself, in float64 and in the data's units."""
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A layout, with the `centre` to subtract, the lattice `step`, and `slots`: each column's place in the head or −1."""
+
+    layout: Layout
+    centre: Array | None = None
+    step: float = 1.0
+    tolerance: float = 0.0
+    slots: Array | None = None
+
+    def encode(self, table: Table) -> Encoded | None:
+        """None if the rows are off this encoding's lattice."""
+        layout = self.layout
+        if layout.dtype == "int32":
+            if not (found := lattice.as_pairs(table, self.step, self.tolerance)):
+                return None
+            pairs, whole_norms = found
+            stored = entries(pairs, layout.dtype)
+            return Encoded(Rows(stored, stored, whole_norms, pairs.width), whole_norms * self.step**2)
+        if self.centre is not None:
+            table = centred(table, self.centre)
+        norms = table.norms(layout.measure)
+        with np.errstate(over="ignore"):  # the error bound of such a row is infinite, so float64 takes over
+            head = tail = entries(table, layout.dtype)
+            stored_norms = norms.astype(layout.dtype)
+        if self.slots is None:
+            return Encoded(Rows(head, tail, stored_norms, table.width), norms)
+        return Encoded(Rows(*split(head, self.slots), stored_norms, int(self.slots.max()) + 1), norms)
+
+
+def entries(table: Table, dtype: str) -> Sparse:
+    columns = NO_COLUMNS if table.columns is None else read_only(table.columns)
+    return Sparse(read_only(table.values.astype(dtype, copy=False)), columns, table.starts)
+
+
+def centred(table: Table, centre: Array) -> Table:
+    """Subtract a dense row, or from a sparse table a CSR row."""
+    if table.columns is None:
+        return replace(table, values=read_only((table.matrix - centre).reshape(-1)))
+    return Table.of(table.matrix - centre[np.zeros(len(table), np.intp)], sparse=True)
+
+
+def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = True) -> tuple[Encoding, Encoded]:
+    """The fastest encoding that is accurate to `dtype`. With `whole` false, never a lattice."""
+    measure, sparse = function.measure, table.columns is not None
+    slots = head_slots(table)
+    may_be_whole = whole and HAS_PAIR_PRODUCTS and measure.overlap is product and slots is None
+    if may_be_whole and table.width >= 16 and len(table.values) >= WORTH_A_LATTICE:
+        tolerance = 2 * float(np.finfo(dtype).eps)
+        if step := lattice.find_step(table, tolerance):
+            encoding = Encoding(Layout(measure, "int32", sparse), step=step, tolerance=tolerance)
+            if encoded := encoding.encode(table):
+                return encoding, encoded
+
+    layout, centre = Layout(measure, dtype, sparse, tail=slots is not None), None
+    if measure.shift_invariant and not sparse and dtype == "float32":
+        centre = table.matrix[:: sample_step(len(table))].mean(axis=0)
+    elif measure.shift_invariant and sparse and function.gamma * table.norms(measure).max() > VERY_FAR:
+        centre = filled_column_means(table)
+    encoding = Encoding(layout, centre, slots=slots)
+    encoded = encoding.encode(table)
+    assert encoded is not None
+    if measure.difference and not sparse:
+        by_norms = measure.overlap is product and dtype == "float32" and function.gamma * encoded.norms.max() < FAR
+        encoding = replace(encoding, layout=replace(layout, differences=not by_norms))
+    return encoding, encoded
+
+
+def filled_column_means(table: Table) -> Array:
+    """A CSR row of the means of the columns that are mostly non-zero, such as a timestamp among indicators."""
+    assert table.columns is not None
+    columns, place, counts = np.unique(table.columns, return_inverse=True, return_counts=True)
+    filled = 2 * counts > len(table)
+    means = (np.bincount(place, table.values) / counts)[filled]
+    row: Array = Table(means, columns[filled], np.array([0, len(means)]), table.width).matrix
+    return row
+
+
+def head_slots(table: Table) -> Array | None:
+    """Number the frequent columns of a wide sparse table. None if all its columns belong in panels."""
+    if table.columns is None:
+        return None
+    if table.width <= WIDEST_HEAD and table.row_length >= FREQUENT / 2 * table.width:
+        return None
+    sample = table.columns[: table.starts[min(len(table), 2000)]]
+    counts = np.bincount(sample[sample < COUNTED_COLUMNS], minlength=1)
+    frequent = np.flatnonzero(counts >= FREQUENT * min(len(table), 2000))
+    frequent = np.sort(frequent[np.argsort(-counts[frequent], kind="stable")[:WIDEST_HEAD]])
+    slots = np.full(len(counts), -1, np.int32)
+    slots[frequent] = np.arange(len(frequent))
+    return slots
+
+
+def split(rows: Sparse, slots: Array) -> tuple[Sparse, Sparse]:
+    size = len(rows.values) + 1
+    values, columns = np.empty((2, size), rows.values.dtype), np.empty((2, size), np.int32)
+    starts = np.zeros((2, len(rows.starts)), np.int64)
+    split_entries(rows, slots, values, columns, starts)
+    head, tail = (
+        Sparse(read_only(values[part, :end]), read_only(columns[part, :end]), starts[part])
+        for part, end in enumerate(starts[:, -1])
+    )
+    return head, tail
+
+
+@jit
+def split_entries(rows: Sparse, slots: Array, values: Array, columns: Array, starts: Array) -> None:
+    head = tail = np.uint64(0)
+    for i in range(len(rows.starts) - 1):
+        for at in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
+            column = rows.columns[at]
+            slot = slots[np.uint64(column)] if column < len(slots) else -1
+            values[0, head] = values[1, tail] = rows.values[at]  # written to both, kept in one: cheaper than a branch
+            columns[0, head], columns[1, tail] = slot, column
+            head += np.uint64(slot >= 0)
+            tail += np.uint64(slot < 0)
+        starts[0, i + 1], starts[1, i + 1] = head, tail

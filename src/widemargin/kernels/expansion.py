@@ -1,0 +1,64 @@
+"""Sums of weighted kernel values between new rows and a model's support vectors."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from widemargin.kernels.base import Spans
+from widemargin.kernels.encoding import choose
+from widemargin.kernels.functions import KernelFunction
+from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
+from widemargin.kernels.layouts import Packed
+from widemargin.kernels.table import Table
+from widemargin.machine.arrays import Array, Matrix
+
+
+class Expansion:
+    """The kernel's rows, in classes that begin at `offsets`, are packed once. `weights` has a column for each row."""
+
+    def __init__(self, kernel: FusedKernel, offsets: Array, weights: Array) -> None:
+        self.kernel, self.offsets, self.weights = kernel, offsets, weights
+        self.output = kernel.weighted(weights, offsets[:-1], np.empty(0), offsets, offsets)
+
+    @classmethod
+    def of(cls, function: KernelFunction, vectors: Matrix, offsets: Array, weights: Array) -> Expansion:
+        return cls(FusedKernel(function, Table.of(vectors)), offsets, weights)
+
+    @cached_property
+    def packed(self) -> Packed:
+        return self.kernel.pack(Spans.between(np.arange(self.offsets[-1]), self.offsets))
+
+    @cached_property
+    def rough(self) -> Expansion:
+        """The same in float32, where that is of use."""
+        kernel = self.kernel.in_float32() if np.abs(self.weights).max() < 1e20 else None
+        return Expansion(kernel, self.offsets, self.weights) if kernel else self
+
+    @cached_property
+    def off_lattice(self) -> Expansion:
+        function, table, dtype = self.kernel.function, self.kernel.table, self.kernel.dtype.name
+        kernel = FusedKernel(function, table, dtype, choose(table, function, dtype, whole=False))
+        return Expansion(kernel, self.offsets, self.weights)
+
+    def sums(self, X: Matrix, with_error: bool = False) -> tuple[Array, Array]:
+        """An array of (rows, classes, weight rows), and if asked each row's error for a unit of Σ|weights|."""
+        kernel = self.kernel
+        encoded = kernel.encoding.encode(Table.of(X, sparse=kernel.layout.sparse))
+        if encoded is None:
+            return self.off_lattice.sums(X, with_error)
+        height, classes, columns = X.shape[0], len(self.offsets) - 1, len(self.weights)
+        sums = np.zeros((height, classes, columns))
+        each = np.ones(classes, np.int64)
+        output = self.output._replace(
+            sums=sums.reshape(-1), start=np.arange(classes) * columns, stride=each * sums[0].size
+        )
+        kernel.sweep(encoded.rows, Spans(np.arange(height), each * 0, each * height), self.packed, output)
+        if not with_error:
+            return sums, np.empty(0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            in_range = (encoded.norms < FLOAT32_RANGE**2) & (kernel.function.scale(encoded.norms) < FLOAT32_RANGE**0.5)
+            error = np.where(in_range, kernel.error_for(encoded.norms), np.inf)
+        sums[~in_range] = 0
+        return sums, error

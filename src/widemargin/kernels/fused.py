@@ -1,0 +1,127 @@
+"""A built-in kernel on dense or sparse rows, computed afresh whenever a value is needed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from widemargin.kernels.base import ComputedKernel, Spans, Tiles, running_total
+from widemargin.kernels.encoding import Encoded, Encoding, choose
+from widemargin.kernels.functions import KernelFunction
+from widemargin.kernels.layouts import Packed, Rows, Sparse, pack_panels, pack_postings
+from widemargin.kernels.sweep import Output, Parameters, sweep
+from widemargin.kernels.table import Table
+from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.threads import parallel_ranges
+from widemargin.machine.vectors import routine
+
+OVERFLOW = (
+    "The dual coefficients or intercepts are not finite, because the kernel overflows on these rows. "
+    "Scale the features, or lower gamma or degree."
+)
+FLOAT32_RANGE = 1e12  # leaves room for multipliers and squares
+USELESS_ERROR = 1e-3
+MOST_BUCKETS = 2**16
+NO_INDICES, NO_SUMS = np.empty(0, np.int64), np.empty(0)
+NO_PLACES = np.empty(0, np.int32)
+WEIGHT_PADDING = 16
+
+
+class FusedKernel(ComputedKernel):
+    def __init__(
+        self,
+        function: KernelFunction,
+        table: Table,
+        dtype: str = "float64",
+        stored: tuple[Encoding, Encoded] | None = None,
+    ) -> None:
+        self.function, self.table, self.dtype = function, table, np.dtype(dtype)
+        self.encoding, self.encoded = stored or choose(table, function, dtype)
+        self.layout, self.rows = self.encoding.layout, self.encoded.rows
+        self.definite = function.formula.definite(function)
+        self.parameters = Parameters.of(function, self.encoding.step**2)
+        self.compiled_sweep = routine(sweep, self.layout, function.formula, dtype)
+        self.no_values = np.empty(0, dtype)
+        self.largest_norm = float(self.encoded.norms.max())
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.scale, self.error = function.scale(self.encoded.norms), self.error_for(self.encoded.norms)
+        if dtype == "float64" and not (self.largest_norm < 1e300 and self.scale.max() < 1e150):
+            raise ValueError(OVERFLOW)
+        # The same on every processor, so that choices made by cost are too.
+        head, tail = (len(part.values) / len(table) for part in self.rows[:2])
+        words = self.rows.head.values.itemsize / 4
+        self.cycles = self.dtype.itemsize**2 / 20 + head * words / (9 if self.layout.sparse else 15)
+        self.cycles += tail / 10 * self.layout.tail
+
+    def error_for(self, norms: Array) -> Array:
+        """`error`, for other rows that have these norms."""
+        whole = self.layout.dtype == "int32"
+        exactly_stored = self.dtype == np.float64 or self.encoding.tolerance < 1e-10
+        cancels = not (exactly_stored and whole) and not (self.dtype == np.float64 and self.layout.differences)
+        units = self.function.rounding(norms, self.largest_norm, 1 if whole else self.table.row_length, cancels)
+        error: Array = units * (np.finfo(self.dtype).eps / 2)
+        return error
+
+    def in_float32(self) -> FusedKernel | None:
+        """The same kernel at twice the speed, unless float32 lacks the range or the digits to be of use."""
+        size, gamma = self.scale.max() ** 2, self.function.gamma or 1.0
+        if not all(1 / FLOAT32_RANGE < x < FLOAT32_RANGE for x in (size, gamma)):
+            return None
+        stored = (self.encoding, self.encoded) if self.layout.dtype == "int32" else None
+        rough = FusedKernel(self.function, self.table, "float32", stored)
+        typical = slice(None, None, max(1, len(self.table) // 64))
+        useful = (rough.error[typical] <= USELESS_ERROR * self.scale[typical] ** 2).mean() > 0.5
+        return rough if useful and rough.largest_norm < FLOAT32_RANGE**2 else None
+
+    def pack(self, columns: Spans) -> Packed:
+        layout, rows, count = self.layout, self.rows, columns.sizes
+        start = running_total((count + (layout.panel - 1)) & -layout.panel)
+        panels, norms = aligned_empty(start[-1] * rows.width, layout.dtype), np.empty(start[-1], layout.dtype)
+        postings = Sparse(norms, NO_PLACES, NO_INDICES)
+        packed = Packed(panels, norms, start, count, postings, NO_PLACES, NO_INDICES, 0)
+        if layout.tail:
+            packed = self.with_postings(packed, columns)
+        pack = routine(pack_panels, layout)
+
+        def pack_jobs(first: int, last: int) -> None:
+            if layout.sparse:
+                panels[start[first] * rows.width : start[last] * rows.width] = 0
+            pack(rows, columns, packed, first, last)
+
+        parallel_ranges(pack_jobs, len(count), 2 * len(panels) / len(count))
+        return packed
+
+    def with_postings(self, packed: Packed, columns: Spans) -> Packed:
+        chosen, starts = columns.rows[columns.positions()], self.rows.tail.starts
+        size = int((starts[chosen + 1] - starts[chosen]).sum())
+        blocks = running_total(-(-packed.count // self.layout.block[1]))
+        buckets = 1 << min(MOST_BUCKETS - 1, self.table.width, size // max(int(blocks[-1]), 1)).bit_length()
+        table = np.zeros(blocks[-1] * (buckets + 1), np.int64)
+        postings = Sparse(np.empty(size, self.layout.dtype), np.empty(size, np.int32), table)
+        packed = packed._replace(
+            postings=postings, places=np.empty(size, np.int32), first_block=blocks, buckets=buckets
+        )
+        routine(pack_postings, self.layout)(self.rows, columns, packed, len(packed.count))
+        return packed
+
+    def fill(self, rows: Spans, packed: Packed, tiles: Tiles) -> None:
+        output = Output(tiles.values, NO_SUMS, tiles.start, tiles.stride, self.no_values, NO_INDICES, 0, 0)
+        self.sweep(self.rows, rows, packed, output)
+
+    def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
+        output = self.weighted(weights[None], sources.start, out, targets.start, np.ones_like(targets.start))
+        self.sweep(self.rows, targets, self.pack(sources), output)
+
+    def weighted(self, weights: Array, first_weight: Array, sums: Array, start: Array, stride: Array) -> Output:
+        """An output that adds the products with each row of `weights` to `sums`."""
+        stored = np.empty(weights.size + WEIGHT_PADDING, self.dtype)
+        stored[: weights.size] = weights.reshape(-1)
+        return Output(self.no_values, sums, start, stride, stored, first_weight, *weights.shape)
+
+    def sweep(self, rows: Rows, spans: Spans, packed: Packed, output: Output) -> None:
+        """Run `spans` of some rows in this kernel's encoding past packed rows of its own."""
+        jobs, values = len(packed.count), int(spans.sizes @ packed.count)
+        parallel_ranges(
+            lambda *piece: self.compiled_sweep(rows, spans, packed, self.parameters, output, jobs, *piece),
+            values,
+            self.cycles + output.columns / 10,
+        )

@@ -1,0 +1,241 @@
+"""Kernels whose values are read from memory: a matrix that was given, and a cache that fills as it is used."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.kernels.base import ComputedKernel, Kernel, Spans, Tiles, padded, running_total
+from widemargin.machine.arrays import Array, aligned_empty, read_only
+from widemargin.machine.compiler import jit
+from widemargin.machine.threads import parallel_map, parallel_ranges
+
+RUN = 2048  # targets summed at a time
+STRIP = 128
+GROUP = 4  # sources summed at a time
+
+
+class Store(NamedTuple):
+    """The columns are cut into segments, and K[i, j] is `values[slots[segment[j], i] + position[j]]`.
+
+    A slot of −1 is not stored.
+    """
+
+    values: Array
+    slots: Array
+    segment: Array
+    position: Array
+
+
+class StoredKernel(Kernel):
+    store: Store
+
+    def gathered(self, blocks: Spans, unstored: Tiles | None = None) -> Tiles:
+        """Read each block's tile. The rows that the store lacks are taken, in order, from `unstored`."""
+        tiles = Tiles.empty(blocks.sizes, blocks.sizes, self.dtype)
+        gather_tiles(self.store, blocks, unstored or tiles, tiles)
+        return tiles
+
+    def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
+        weights = weights.astype(self.dtype, copy=False)
+        parallel_ranges(
+            lambda *piece: add_stored(self.store, targets, sources, weights, out, np.empty(2 * RUN), *piece),
+            int(targets.sizes @ sources.sizes),
+            self.dtype.itemsize / 6,
+        )
+
+
+class MatrixKernel(StoredKernel):
+    """A Gram matrix in memory, which may have padding columns. `like` is the kernel that computed it, if one did."""
+
+    cycles = 1.0
+
+    def __init__(self, matrix: Array, like: Kernel | None = None) -> None:
+        rows = np.arange(len(matrix))
+        self.dtype = matrix.dtype
+        self.store = Store(read_only(matrix.reshape(-1)), (rows * matrix.shape[1])[None], np.zeros_like(rows), rows)
+        if like:
+            self.definite, self.scale, self.error = like.definite, like.scale, like.error
+        else:
+            self.definite = None
+            self.scale, self.error = bounds_from_diagonal(matrix.diagonal())
+
+    def tiles(self, blocks: Spans) -> Tiles:
+        return self.gathered(blocks)
+
+
+def gram_matrix(kernel: ComputedKernel) -> Array:
+    """All of K, with padding columns. Each strip of columns is computed from the diagonal down, and mirrored."""
+    size = len(kernel.scale)
+    rows, stride = np.arange(size), padded(size, kernel.dtype)
+    values = aligned_empty(size * stride, kernel.dtype)
+    matrix = values.reshape(size, stride)
+
+    def fill_strip(left: int) -> None:
+        right, start = min(left + STRIP, size), np.array([left])
+        packed = kernel.pack(Spans(rows, start, np.array([right])))
+        kernel.fill(
+            Spans(rows, start, np.array([size])), packed, Tiles(values, start * (stride + 1), np.array([stride]))
+        )
+        for top in range(right, size, STRIP):
+            matrix[left:right, top : min(top + STRIP, size)] = matrix[top : top + STRIP, left:right].T
+
+    matrix[:, size:] = 0
+    parallel_map(fill_strip, range(0, size, STRIP))
+    return matrix
+
+
+def bounds_from_diagonal(diagonal: Array) -> tuple[Array, Array]:
+    """`scale` and `error` for float64 values that are taken as they are given."""
+    scale = np.sqrt(np.abs(diagonal))
+    return scale, 4 * np.finfo(np.float64).eps * scale * scale.max()
+
+
+class CachedKernel(StoredKernel):
+    """Keeps the rows of a costly kernel that products have used, and starts afresh when `capacity` bytes are full.
+
+    A row is kept class by class, so that the pairs of a class share its own block. The rows of a job must come from
+    one class, or from one and then another. Results do not depend on the capacity, which must hold `GROUP` rows.
+    """
+
+    reentrant = False
+
+    def __init__(self, kernel: ComputedKernel, classes: Array, capacity: int) -> None:
+        self.kernel, self.dtype, self.cycles = kernel, kernel.dtype, kernel.cycles
+        self.definite, self.scale, self.error = kernel.definite, kernel.scale, kernel.error
+        sizes, order = np.bincount(classes), np.argsort(classes, kind="stable")
+        self.strides = padded(sizes, self.dtype)
+        self.packed = kernel.pack(Spans.between(order, running_total(sizes)))
+        position = np.empty_like(order)
+        position[order] = np.arange(len(order)) - running_total(sizes)[classes[order]]
+        size = min(capacity // self.dtype.itemsize, len(classes) * int(self.strides.sum()))
+        self.values, self.used = aligned_empty(size, self.dtype), 0
+        self.store = Store(read_only(self.values), np.full((len(sizes), len(classes)), -1), classes, position)
+
+    def clear(self) -> None:
+        self.store.slots[:], self.used = -1, 0
+
+    def slots_needed(self, columns: Spans, rows: Spans) -> Array:
+        """For each of `rows`, the numbers of the slots for the first and the last class of its job's columns."""
+        ends = self.store.segment[columns.rows[[columns.start, columns.stop - 1]]] * len(self.scale)
+        slots: Array = np.repeat(ends, rows.sizes, axis=1) + rows.rows[rows.positions()]
+        return slots
+
+    def tiles(self, blocks: Spans) -> Tiles:
+        # Many variables of a block never move, so their whole rows are not worth fetching.
+        missing = (self.store.slots.take(self.slots_needed(blocks, blocks)) < 0).any(axis=0)
+        rows = Spans.selected(missing, blocks.rows[blocks.positions()], running_total(blocks.sizes))
+        if not len(rows.rows):
+            return self.gathered(blocks)
+        columns = blocks._replace(stop=np.where(rows.sizes, blocks.stop, blocks.start))
+        return self.gathered(blocks, self.kernel.cross_tiles(rows, columns))
+
+    def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
+        jobs = np.flatnonzero(targets.sizes * sources.sizes)
+        targets, sources = targets.jobs(jobs), sources.jobs(jobs)
+        if self.fetch(self.slots_needed(targets, sources)):
+            super().add_products(targets, sources, weights, out)
+        elif len(jobs) > 1:
+            for half in (slice(len(jobs) // 2), slice(len(jobs) // 2, None)):
+                self.add_products(targets.jobs(half), sources.jobs(half), weights, out)
+        else:
+            middle = sources.start + max(1, sources.sizes[0] // (2 * GROUP)) * GROUP
+            for part in (sources._replace(stop=middle), sources._replace(start=middle)):
+                self.add_products(targets, part, weights, out)
+
+    def fetch(self, needed: Array) -> bool:
+        """Fill these slots, if they fit."""
+        slots, height = self.store.slots.reshape(-1), len(self.scale)
+        missing = np.unique(needed[slots[needed] < 0])
+        if not len(missing):
+            return True
+        segments, rows = np.divmod(missing, height)
+        places = self.used + running_total(self.strides[segments])
+        if places[-1] > len(self.values):
+            if self.used == 0:
+                return False
+            self.clear()
+            return self.fetch(needed)
+        offsets = segments.searchsorted(np.arange(len(self.strides) + 1))
+        self.kernel.fill(Spans.between(rows, offsets), self.packed, Tiles(self.values, places[offsets], self.strides))
+        slots[missing], self.used = places[:-1], int(places[-1])
+        return True
+
+
+@jit
+def gather_tiles(store: Store, blocks: Spans, unstored: Tiles, tiles: Tiles) -> None:
+    positions = np.empty(len(blocks.rows), np.uint32)
+    for job in range(len(blocks.start)):
+        rows, stride = blocks.rows[blocks.start[job] : blocks.stop[job]], tiles.stride[job]
+        first, last = store.segment[rows[0]], store.segment[rows[-1]]
+        boundary = 0
+        for j in range(len(rows)):
+            positions[j] = store.position[rows[j]]
+            boundary += store.segment[rows[j]] == first
+        spare = unstored.start[job]
+        for i in range(len(rows)):
+            out = tiles.values[tiles.start[job] + i * stride :]
+            left, right = store.slots[first, rows[i]], store.slots[last, rows[i]]
+            if min(left, right) < 0:
+                computed = unstored.values[spare:]
+                for j in range(stride):
+                    out[j] = computed[j]
+                spare += stride
+                continue
+            for slot, start, stop in ((left, 0, boundary), (right, boundary, len(rows))):
+                row = store.values[slot:]
+                for at in range(np.uint64(start), np.uint64(stop)):
+                    out[at] = row[positions[at]]
+            for j in range(len(rows), stride):
+                out[j] = 0
+
+
+@jit
+def add_stored(
+    store: Store, targets: Spans, sources: Spans, weights: Array, out: Array, sums: Array, start: int, stop: int
+) -> None:
+    """Do the targets whose first value falls in [start, stop), counting through all the jobs' values."""
+    positions = np.empty(RUN, np.uint32)
+    before = 0
+    for job in range(len(targets.start)):
+        size, count = targets.stop[job] - targets.start[job], sources.stop[job] - sources.start[job]
+        if count == 0:
+            continue
+        at = targets.start[job] + min(max(start - before + count - 1, 0) // count, size)
+        end = targets.start[job] + min(max(stop - before + count - 1, 0) // count, size)
+        before += size * count
+        rows, factors = sources.rows[sources.start[job] : sources.stop[job]], weights[sources.start[job] :]
+        while at < end:
+            segment, length, low, high = store.segment[targets.rows[at]], 0, len(store.position), 0
+            while length < min(RUN, end - at) and store.segment[targets.rows[at + length]] == segment:
+                positions[length] = position = store.position[targets.rows[at + length]]
+                low, high, length = min(low, position), max(high, position + 1), length + 1
+            # Close targets are summed with their neighbours, in vectors; the arithmetic is the same either way.
+            close = high - low <= min(len(sums), 4 * length)
+            for j in range(high - low if close else 0):
+                sums[j] = 0
+            for j in range(length):
+                sums[positions[j] - low if close else j] = out[at + j]
+            slots, last = store.slots[segment], count - 1
+            for i in range(0, count, GROUP):
+                i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+                w0, w1, w2, w3 = (
+                    factors[i],
+                    factors[i1] * (i < last),
+                    factors[i2] * (i1 < last),
+                    factors[i3] * (i2 < last),
+                )
+                shift = low if close else 0
+                k0, k1 = store.values[slots[rows[i]] + shift :], store.values[slots[rows[i1]] + shift :]
+                k2, k3 = store.values[slots[rows[i2]] + shift :], store.values[slots[rows[i3]] + shift :]
+                if close:
+                    for j in range(high - low):
+                        sums[j] += (w0 * k0[j] + w1 * k1[j]) + (w2 * k2[j] + w3 * k3[j])
+                else:
+                    for j in range(length):
+                        p = positions[j]
+                        sums[j] += (w0 * k0[p] + w1 * k1[p]) + (w2 * k2[p] + w3 * k3[p])
+            for j in range(length):
+                out[at + j] = sums[positions[j] - low if close else j]
+            at += length

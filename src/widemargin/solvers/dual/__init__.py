@@ -1,0 +1,1 @@
+"""One solver for the dual of every kernel SVM."""

@@ -1,0 +1,159 @@
+"""The outer loop of the decomposition, over a state that may live in memory, on a GPU or on a cluster.
+
+Each round solves a small block of every unfinished problem and updates its residuals. The loop decides when to stop
+and which method to use; it sees a few numbers for each problem, and never an array as long as the data. No decision
+about one problem depends on the others in its batch.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from widemargin.machine.arrays import Array
+from widemargin.machine.threads import stop_if_abandoned
+from widemargin.solvers.control import Control
+from widemargin.solvers.dual.problem import STATUSES, Solutions, margin
+from widemargin.solvers.dual.selection import Survey
+
+ROUGH_AIM = 0.9  # of tol, so that float64 seldom has anything to add
+PATIENCE = 30  # SMO steps for each row before pivoting is tried
+PIVOT_WORK = 1000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
+
+
+class Round(NamedTuple):
+    """What to do with some problems. A `basis` of zero asks for SMO, and any other for pivoting with at most that."""
+
+    problems: Array
+    aim: Array
+    most_steps: Array
+    basis: Array
+
+
+class Outcome(NamedTuple):
+    steps: Array
+    moved: Array
+    outgrown: Array
+
+
+class State(Protocol):
+    """The multipliers and residuals of a batch of problems."""
+
+    sizes: Array
+    by_margin: bool
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        """The precision of the kernel in use."""
+
+    def survey(self, problems: Array) -> Survey:
+        """Bring these problems' entries up to date, over their active rows."""
+
+    def shrink(self, problems: Array) -> None:
+        """Set aside rows that are unlikely to move, if there are enough of them."""
+
+    def advance(self, plan: Round) -> Outcome:
+        """Choose and solve a block of each problem, and update the residuals."""
+
+    def verify(self, aim: Array) -> Array:
+        """Take one step towards residuals that are complete and right in float64: bring back the rows set aside,
+        change to the float64 kernel, or recompute what is in doubt. Returns the problems to look at again."""
+
+    def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions: ...
+
+
+def solve(state: State, control: Control, steps: Array | None = None, polish: bool = False) -> Solutions:
+    """Solve to `control.tol`, counting on from `steps`. `polish` goes on to the exact optimum, which small ones can."""
+    run = Run(state, control, steps)
+    everything = np.arange(len(state.sizes))
+    survey = run.converge(everything)
+    if polish:
+        aim = 4 * survey.noise(state.dtype)
+        problems = np.flatnonzero((survey.violation > aim) & run.accepted(survey) & (run.steps < control.max_iter))
+        if len(problems):
+            sizes = state.sizes[problems]
+            run.advance(Round(problems, aim[problems], np.minimum(8 * sizes, run.steps_left[problems]), 2 * sizes))
+            survey = run.converge(problems)
+    reasons = [run.accepted(survey), run.steps >= control.max_iter, np.full(len(everything), control.seconds_left <= 0)]
+    return state.solutions(survey, run.steps, np.select(reasons, range(3), STATUSES.index("precision")))
+
+
+class Run:
+    def __init__(self, state: State, control: Control, steps: Array | None) -> None:
+        self.state, self.control = state, control
+        self.steps = np.zeros(len(state.sizes), np.int64) if steps is None else steps.copy()
+        self.pivot_from = self.steps + PATIENCE * state.sizes + 1000
+        self.best = np.full(len(state.sizes), np.inf)
+        self.give_up_at = self.steps + 0
+        self.first_violation: Array | None = None
+
+    @property
+    def steps_left(self) -> Array:
+        return self.control.max_iter - self.steps
+
+    def converge(self, problems: Array) -> Survey:
+        state, control = self.state, self.control
+        while len(problems):
+            stop_if_abandoned()
+            survey = state.survey(problems)
+            violation, aim = survey.violation, self.aim(survey)
+            self.report(violation, aim)
+            unfinished = (violation > aim) & (self.steps < control.max_iter)
+            if state.dtype == np.float32:
+                unfinished &= self.steps < self.pivot_from  # pivoting needs float64
+            else:
+                unfinished &= self.improving(violation, survey)
+            problems = problems[unfinished[problems]] if control.seconds_left > 0 else problems[:0]
+            if len(problems):
+                state.shrink(problems)
+                steps = self.steps[problems]
+                basis = np.where(steps < self.pivot_from[problems], 0, np.cbrt(PIVOT_WORK * steps).astype(np.int64))
+                problems = self.advance(Round(problems, aim[problems], self.steps_left[problems], basis))
+            if not len(problems):
+                problems = state.verify(aim)
+        return survey
+
+    def advance(self, plan: Round) -> Array:
+        """Returns the problems that may yet make progress."""
+        outcome = self.state.advance(plan)
+        self.steps[plan.problems] += outcome.steps
+        if outcome.outgrown.any():  # back to SMO, until a basis twice as large is worth its cost
+            outgrown = plan.problems[outcome.outgrown]
+            self.pivot_from[outgrown] = 8 * self.steps[outgrown]
+        going: Array = plan.problems[outcome.moved | outcome.outgrown]
+        return going
+
+    def improving(self, violation: Array, survey: Survey) -> Array:
+        """False where the violation is near the rounding level and has long stopped falling."""
+        better = (violation < self.best / 2) | (violation > 1e3 * survey.noise(self.state.dtype))
+        self.best = np.where(better, violation, self.best)
+        self.give_up_at = np.where(better, 2 * self.steps + PATIENCE * self.state.sizes, self.give_up_at)
+        improving: Array = self.steps <= self.give_up_at
+        return improving
+
+    def aim(self, survey: Survey) -> Array:
+        """The violation to stop at: a little under `tol`, but not under what rounding lets one see."""
+        tol, noise = self.control.tol, survey.noise(self.state.dtype)
+        wanted: Array | float = tol
+        if self.state.by_margin:
+            width = margin(survey.threshold)
+            # Once the margin is known to be lost in the noise, there is nothing left to find.
+            wanted, noise = tol * np.clip(width, 0, 1), np.maximum(noise, np.minimum(noise / tol, 1e3 * noise) - width)
+        aim: Array = np.maximum(ROUGH_AIM * wanted if self.state.dtype == np.float32 else wanted - noise, noise)
+        return aim
+
+    def accepted(self, survey: Survey) -> Array:
+        allowed = self.control.tol * (margin(survey.threshold) if self.state.by_margin else 1.0)
+        accepted: Array = survey.violation + survey.noise(self.state.dtype) <= allowed
+        return accepted
+
+    def report(self, violation: Array, aim: Array) -> None:
+        """Progress is how far the violation has fallen, on a logarithmic scale."""
+        if self.control.progress.bar is None:
+            return
+        if self.first_violation is None:
+            self.first_violation = violation
+        aim = np.maximum(aim, self.control.tol * 1e-6)
+        left, whole = (np.log(np.maximum(value / aim, 1.0)) for value in (violation, self.first_violation))
+        self.control.progress.report(self, np.clip(1 - left / np.maximum(whole, 1e-9), 0, 1).sum(), violation.max())

@@ -1,0 +1,89 @@
+"""The problem that every kernel SVM poses, in signed multipliers β = yα:
+
+    minimise ½ βᵀKβ − tᵀβ   subject to   lo ≤ β ≤ hi,   and a fixed Σβ in each of at most two groups.
+
+Each row has one variable, or for regression two, which share its kernel values. With f = Kβ, a variable's *residual*
+is t − f. At the optimum each group has a *threshold* that no variable that can rise lies above, and none that can fall
+lies below. The *violation* is the most by which the first kind exceeds the second: LIBSVM's stopping measure.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from widemargin.kernels.base import running_total
+from widemargin.machine.arrays import Array
+from widemargin.solvers.certificate import Status
+
+UNBOUNDED = 1e100  # stands for an infinite bound, without making NaN
+STATUSES: tuple[Status, ...] = ("converged", "max_iter", "max_time", "precision")
+
+
+@dataclass(frozen=True)
+class Duals:
+    """A batch of problems over one kernel: problem `b` has the rows `rows[offsets[b]:offsets[b + 1]]`.
+
+    The other arrays are (rows, variables for each row). `beta` is any feasible start, and fixes the groups' sums.
+    """
+
+    rows: Array
+    offsets: Array
+    target: Array
+    lo: Array
+    hi: Array
+    group: Array
+    beta: Array
+    by_margin: bool = False
+    """The solution will be divided by its margin, half the distance between the thresholds, and `tol` holds after."""
+    likely: Array | None = None
+    """The rows that are expected to move from the start. The others are left out until the end."""
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> Array:
+        """Each row's problem."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def subset(self, keep: Array) -> Duals:
+        """The rows for which `keep` is true. Problems left with none are dropped."""
+        kept = np.flatnonzero(keep)
+        sizes = np.diff(kept.searchsorted(self.offsets))
+        arrays = {name: getattr(self, name)[kept] for name in ("rows", "target", "lo", "hi", "group", "beta")}
+        return replace(self, offsets=running_total(sizes[sizes > 0]), likely=None, **arrays)
+
+
+@dataclass(frozen=True)
+class Solutions:
+    """`beta` and `f` line up with the problems' rows. The rest has an entry for each problem."""
+
+    beta: Array
+    f: Array
+    threshold: Array
+    """For each group: the mean residual of its free variables, or with none the middle of the KKT interval."""
+    violation: Array
+    noise: Array
+    """About how far rounding moves a residual."""
+    error: Array
+    """A bound on the same, which also covers working f out afresh."""
+    dual: Array
+    """tᵀβ − ½ βᵀKβ."""
+    gap: Array
+    free: Array
+    """How many rows have a multiplier that is strictly inside its box."""
+    steps: Array
+    status: Array
+    """An index into `STATUSES`."""
+
+
+def margin(threshold: Array) -> Array:
+    """For the forms that put the positive class in group 0 and the negative in group 1."""
+    half: Array = (threshold[:, 1] - threshold[:, 0]) / 2
+    return half

@@ -1,0 +1,193 @@
+"""The dual state in memory: multipliers, residuals, and the rows that are set aside."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.kernels.base import Kernel, Kernels, Spans
+from widemargin.machine.arrays import Array
+from widemargin.machine.threads import parallel_ranges
+from widemargin.solvers.dual.blocks import solve_round
+from widemargin.solvers.dual.loop import Outcome, Round
+from widemargin.solvers.dual.problem import UNBOUNDED, Duals, Solutions
+from widemargin.solvers.dual.selection import Active, Survey, take_survey
+
+SHRINK_SHARE = float(
+    os.environ.get("SS", 0.4)
+)  # of the active variables, which must be idle for packing the rest anew to pay
+FEWEST_TO_SHRINK = 256
+
+
+class Shelf(NamedTuple):
+    """The active rows as they were before some were set aside. Those have f = K · `settled`."""
+
+    before: Active
+    kept: Array
+    settled: Array
+    mass: Array
+
+
+class MemoryState:
+    """Implements `loop.State`. No tile holds more than `most_values` kernel values."""
+
+    def __init__(self, kernels: Kernels, duals: Duals, shrinking: bool = True, most_values: int = 2**24) -> None:
+        self.kernels, self.shrinking, self.most_values = kernels, shrinking, most_values
+        self.kernel: Kernel = kernels.rough or kernels.exact
+        self.sizes, self.by_margin = duals.sizes, duals.by_margin
+        rows, width = duals.target.shape
+        flat = (array.reshape(-1) for array in (duals.target, duals.lo, duals.hi, duals.group, duals.beta.copy()))
+        per_row = (duals.rows, kernels.exact.scale[duals.rows], np.zeros(rows))
+        self.active = Active(duals.offsets, *per_row, *flat, np.zeros(rows * width, np.uint8), width - 1)  # type: ignore[call-arg]
+        self.shelves: list[Shelf] = []
+        self.shelved_mass = np.zeros((len(duals), 2))
+        self.latest = Survey.empty(len(duals))
+        self.idle = np.zeros(len(duals), np.int64)
+        self.error = np.zeros(rows)
+        self.travel = np.zeros(len(duals))
+        """Σ|Δβ| since `error`, the bound on each row's f, was last brought up to date."""
+        if duals.beta.any():
+            self.travel += np.add.reduceat(np.abs(self.weights), duals.offsets[:-1])
+            whole, weights = self.active, self.weights
+            if duals.likely is not None and shrinking:
+                self.survey(np.arange(len(duals)))
+                self.shelve(duals.likely, np.zeros(rows))
+            self.add_products(Spans.between(self.active.rows, self.active.offsets), whole, weights, self.active.f)
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.kernel.dtype
+
+    @property
+    def weights(self) -> Array:
+        return row_weights(self.active)
+
+    def by_row(self, array: Array) -> Array:
+        return array.reshape(-1, 1 << self.active.shift)
+
+    def add_products(self, targets: Spans, active: Active, weights: Array, out: Array) -> None:
+        used = weights != 0
+        self.kernel.add_products(targets, Spans.selected(used, active.rows, active.offsets), weights[used], out)
+
+    def survey(self, problems: Array) -> Survey:
+        active, survey = self.active, self.latest
+        cycles = 6 * len(active.beta) / len(self.sizes)
+        parallel_ranges(lambda start, stop: take_survey(active, problems[start:stop], survey), len(problems), cycles)
+        if self.shelves:
+            survey.mass[problems, :2] += self.shelved_mass[problems]
+        return survey
+
+    def advance(self, plan: Round) -> Outcome:
+        active = self.active
+        outcome, sources, changes = solve_round(self.kernel, active, self.latest, plan, self.idle, self.most_values)
+        targets = Spans(active.rows, active.offsets[plan.problems], active.offsets[plan.problems + 1])
+        self.kernel.add_products(targets, sources, changes, active.f)
+        self.travel[plan.problems] += np.bincount(
+            np.repeat(np.arange(len(sources.start)), sources.sizes), np.abs(changes), len(sources.start)
+        )
+        return outcome
+
+    def shrink(self, problems: Array) -> None:
+        active, idle = self.active, self.idle[problems]
+        if not self.shrinking or idle.max() < FEWEST_TO_SHRINK:
+            return
+        sizes = np.diff(active.offsets)
+        # A row goes only when all its variables are idle, and of a regression's two, one always is.
+        ripe = problems[
+            idle - active.shift * sizes[problems] >= np.maximum(SHRINK_SHARE * sizes[problems], FEWEST_TO_SHRINK)
+        ]
+        if len(ripe):
+            top, bottom = np.full((2, len(sizes), 2), [[[np.inf]], [[-np.inf]]])
+            top[ripe], bottom[ripe] = self.latest.top[ripe], self.latest.bottom[ripe]
+            self.idle[ripe] = 0
+            self.shelve(self.within(bottom, top, 0.0), self.weights)
+
+    def within(self, low: Array, high: Array, error: Array | float) -> Array:
+        """The rows with a variable that can rise from above its group's `low`, or fall from below its `high`."""
+        active = self.active
+        which = np.repeat(2 * np.arange(len(low)), np.diff(active.offsets) << active.shift) + active.group
+        upper, lower = ((self.by_row(active.target) - (active.f + e)[:, None]).reshape(-1) for e in (-error, error))
+        inside = (active.beta < active.hi) & (upper >= low.take(which))
+        inside |= (active.beta > active.lo) & (lower <= high.take(which))
+        rows: Array = inside[::2] | inside[1::2] if active.shift else inside
+        return rows
+
+    def shelve(self, keep: Array, settled: Array) -> None:
+        before, kept = self.active, np.flatnonzero(keep)
+        self.shelves.append(Shelf(before, kept, settled, self.shelved_mass))
+        per_row = (array[kept] for array in before[1:4])
+        per_variable = (self.by_row(array).take(kept, axis=0).reshape(-1) for array in before[4:10])
+        self.active = Active(kept.searchsorted(before.offsets), *per_row, *per_variable, before.shift)  # type: ignore[call-arg]
+        mass = np.abs(row_weights(before)) * before.scale
+        mass[kept] = 0
+        sums = np.add.reduceat(np.column_stack([mass, mass * mass]), before.offsets[:-1])
+        self.shelved_mass = self.shelved_mass + sums
+
+    def unshelve(self) -> Array:
+        """Bring all rows back, adding to each what has changed since it left. Returns the problems that had any."""
+        shrunk = np.flatnonzero(np.diff(self.active.offsets) < self.sizes)
+        while self.shelves:
+            before, kept, settled, self.shelved_mass = self.shelves.pop()
+            before.f[kept] = self.active.f
+            for name in ("beta", "age"):
+                self.by_row(getattr(before, name))[kept] = self.by_row(getattr(self.active, name))
+            self.active, away = before, np.ones(len(before.rows), bool)
+            away[kept] = False
+            f = before.f[away]
+            self.add_products(Spans.selected(away, before.rows, before.offsets), before, self.weights - settled, f)
+            before.f[away] = f
+        self.idle[:] = 0
+        return shrunk
+
+    def verify(self, aim: Array) -> Array:
+        if self.shelves and len(shrunk := self.unshelve()):
+            return shrunk
+        active, starts = self.active, self.active.offsets[:-1]
+        survey = self.survey(np.arange(len(self.sizes)))
+        self.error += self.kernel.error[active.rows] * np.repeat(self.travel, self.sizes)
+        self.travel[:] = 0
+        was_rough, self.kernel = self.kernel is not self.kernels.exact, self.kernels.exact
+
+        # Recompute the rows whose error matters, and might put them on the wrong side of a threshold.
+        weights = self.weights
+        fresh_error = self.kernel.error[active.rows] * np.repeat(np.add.reduceat(np.abs(weights), starts), self.sizes)
+        doubtful = self.error > (
+            fresh_error if was_rough else np.maximum(4 * fresh_error, np.repeat(1e-6 * aim, self.sizes))
+        )
+        if doubtful.any():
+            doubtful &= self.within(
+                np.minimum(survey.top, survey.bottom), np.maximum(survey.top, survey.bottom), self.error
+            )
+        targets = Spans.selected(doubtful, active.rows, active.offsets)
+        if len(targets.rows):
+            f = np.zeros(len(targets.rows))
+            self.add_products(targets, active, weights * np.repeat(targets.sizes > 0, self.sizes), f)
+            active.f[doubtful], self.error[doubtful] = f, fresh_error[doubtful]
+        return np.flatnonzero(targets.sizes + was_rough)
+
+    def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions:
+        active, threshold = self.active, survey.threshold
+        starts, counts = active.offsets[:-1] << active.shift, self.sizes << active.shift
+        f = np.repeat(active.f, 1 << active.shift)
+        excess = active.target - f - threshold.take(np.repeat(2 * np.arange(len(starts)), counts) + active.group)
+        room = np.where(excess > 0, active.hi, active.lo) - active.beta
+        if (unbounded := np.abs(room) > UNBOUNDED / 2).any():  # any box that holds β strictly gives the same problem
+            largest = np.repeat(np.maximum.reduceat(np.abs(active.beta), starts), counts)
+            room = np.where(unbounded, np.sign(room) * largest, room)
+        dual, gap = (np.add.reduceat(terms, starts) for terms in (active.beta * (active.target - f / 2), room * excess))
+        noise = survey.noise(self.dtype)
+        error = 8 * np.maximum.reduceat(self.kernel.error[active.rows] * (self.weights != 0), active.offsets[:-1])
+        error *= np.add.reduceat(np.abs(active.beta), starts)
+        beta, inside = self.by_row(active.beta), self.by_row((active.beta > active.lo) & (active.beta < active.hi))
+        free = np.add.reduceat(
+            (inside[:, 0] | inside[:, -1]) & (self.weights != 0), active.offsets[:-1], dtype=np.int64
+        )
+        return Solutions(beta, active.f, threshold, survey.violation, noise, error, dual, gap, free, steps, status)
+
+
+def row_weights(active: Active) -> Array:
+    """Each row's multipliers, summed."""
+    weights: Array = active.beta[::2] + active.beta[1::2] if active.shift else active.beta.copy()
+    return weights

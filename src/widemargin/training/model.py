@@ -1,0 +1,156 @@
+"""A fitted kernel model: plain arrays in LIBSVM's layout, and the predictions that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels.base import running_total
+from widemargin.kernels.custom import count_rows, evaluate, take_rows
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.functions import KernelFunction
+from widemargin.machine.arrays import Array, Matrix
+from widemargin.solvers.certificate import Certificate
+from widemargin.training import calibration, voting
+from widemargin.training.sources import KernelChoice
+from widemargin.training.tasks import class_pairs
+
+VALUES_AT_A_TIME = 2**22
+WORTH_FLOAT32 = 2**17  # kernel values
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The decision value of the pair of classes (i, j) is positive for i. Without classes there is one value.
+
+    Attributes
+    ----------
+    vectors : The support vectors; for a callable kernel, all the training rows; for a precomputed one, None.
+    support : Their rows in the training data, class by class.
+    counts : How many belong to each class; one number if there are no classes.
+    coef : (classes − 1, support vectors). The pair (i, j) has those of i in row j − 1, and those of j in row i.
+    intercept : One for each pair.
+    sigmoids : Platt's A and B for each pair, as two rows, if the model gives probabilities.
+    """
+
+    kernel: KernelChoice
+    vectors: Any
+    support: Array
+    counts: Array
+    coef: Array
+    intercept: Array
+    certificates: tuple[Certificate, ...] = ()
+    sigmoids: Array | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out what was packed for this processor."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.kernel, KernelFunction) and self.kernel.name == "linear"
+
+    @cached_property
+    def offsets(self) -> Array:
+        return running_total(self.counts)
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        assert isinstance(self.kernel, KernelFunction)
+        return Expansion.of(self.kernel, self.vectors, self.offsets, self.coef)
+
+    @cached_property
+    def sides(self) -> Array:
+        """Where the two halves of each pair lie in a flattened (classes, classes − 1) array."""
+        i, j = class_pairs(len(self.counts))
+        return np.array([i * len(self.coef) + j - 1, j * len(self.coef) + i])
+
+    def by_pair(self, sums: Array) -> Array:
+        """From (…, classes, classes − 1) to (…, pairs)."""
+        flat = sums.reshape(*sums.shape[:-2], -1)
+        if len(self.counts) <= 2:
+            return flat if len(self.counts) == 1 else flat[..., :1] + flat[..., 1:]
+        paired: Array = flat.take(self.sides[0], axis=-1) + flat.take(self.sides[1], axis=-1)
+        return paired
+
+    def combine(self, values: Array, coef: Array) -> Array:
+        """Weigh rows of values, one for each support vector, by each pair's coefficients."""
+        return self.by_pair(np.stack([values[:, a:b] @ coef[:, a:b].T for a, b in pairwise(self.offsets)], axis=1))
+
+    @cached_property
+    def weights(self) -> Matrix:
+        """The normal vector of each pair under the linear kernel, as a row; sparse if the support vectors are."""
+        if isinstance(self.vectors, np.ndarray):
+            return np.ascontiguousarray(self.combine(self.vectors.T, self.coef).T)
+        columns, place = np.unique(self.vectors.indices, return_inverse=True)
+        sparse, shape = type(self.vectors), (len(self.support), len(columns))
+        used = sparse((self.vectors.data, place, self.vectors.indptr), shape=shape)
+        sums = np.stack([used[a:b].T @ self.coef[:, a:b].T for a, b in pairwise(self.offsets)], axis=1)
+        dense = sparse(self.by_pair(sums).T if len(columns) else (len(self.intercept), 0))
+        return sparse((dense.data, columns[dense.indices], dense.indptr), shape=(dense.shape[0], self.vectors.shape[1]))
+
+    def in_pieces(self, function: Callable[[Any], Array], X: Any) -> Array:
+        """Apply `function` to as many rows at a time as keeps the working memory constant."""
+        rows, width = count_rows(X), (len(self.counts) + 1) ** 2
+        if isinstance(X, np.ndarray) and X.ndim == 2:
+            width += X.shape[1]
+        if callable(self.kernel):
+            width += count_rows(self.vectors) // 8
+        step = max(48, VALUES_AT_A_TIME // width)
+        if rows <= step:
+            return function(X)
+        return np.concatenate([function(take_rows(X, slice(top, top + step))) for top in range(0, rows, step)])
+
+    def decide(self, X: Any) -> Array:
+        if not len(self.support):
+            values = np.zeros((count_rows(X), len(self.intercept)))
+        elif self.is_linear:
+            values = X @ self.weights.T
+            values = values.toarray() if hasattr(values, "toarray") else values
+        elif isinstance(self.kernel, KernelFunction):
+            values = self.by_pair(self.expansion.sums(X)[0])
+        else:
+            gram = evaluate(self.kernel, X, self.vectors) if callable(self.kernel) else X
+            values = self.combine(gram.take(self.support, axis=1), self.coef)
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel overflows on these rows. Scale them as the training rows were scaled.")
+        decisions: Array = values + self.intercept
+        return decisions
+
+    @cached_property
+    def mass(self) -> Array:
+        return self.combine(np.ones((1, len(self.support))), np.abs(self.coef)).reshape(-1)
+
+    def vote(self, X: Any) -> Array:
+        """Votes in float32 first, and in float64 for the rows whose winner that leaves in doubt."""
+        classes, rows = len(self.counts), count_rows(X)
+        if not isinstance(self.kernel, KernelFunction) or self.is_linear or rows * len(self.support) < WORTH_FLOAT32:
+            return voting.winners(self.decide(X), classes, np.zeros(rows), self.mass)
+        sums, error = self.expansion.rough.sums(X, with_error=True)
+        with np.errstate(invalid="ignore", over="ignore"):
+            found = voting.winners(self.by_pair(sums) + self.intercept, classes, error, self.mass)
+        if len(doubtful := np.flatnonzero(found < 0)):
+            found[doubtful] = voting.winners(self.decide(X[doubtful]), classes, np.zeros(len(doubtful)), self.mass)
+        return found
+
+    def decisions(self, X: Any) -> Array:
+        """(rows, pairs), in float64."""
+        return self.in_pieces(self.decide, X)
+
+    def classes(self, X: Any) -> Array:
+        """The number of the class that `decisions` vote for. Without classes, 1 for a negative value, else 0."""
+        return self.in_pieces(self.vote, X)
+
+    def scores(self, X: Any) -> Array:
+        """(rows, classes): each class's votes, with ties broken by the decision values."""
+        return self.in_pieces(lambda rows: voting.one_against_rest(self.decide(rows), len(self.counts)), X)
+
+    def probabilities(self, X: Any) -> Array:
+        sigmoids = self.sigmoids
+        assert sigmoids is not None
+        return self.in_pieces(lambda rows: calibration.probabilities(self.decide(rows), sigmoids, len(self.counts)), X)
