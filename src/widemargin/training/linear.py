@@ -20,6 +20,7 @@ from widemargin.solvers.linear import lasso, newton, strategy
 from widemargin.solvers.linear.algebra import inner
 from widemargin.solvers.linear.descent import BandDescent
 from widemargin.solvers.linear.design import Design
+from widemargin.solvers.linear.layout import laid_out
 from widemargin.solvers.linear.losses import LogisticLoss
 from widemargin.solvers.linear.multiclass import CrammerSinger
 from widemargin.solvers.linear.sums import Sums
@@ -53,6 +54,7 @@ LIBLINEAR_TYPES: dict[int, tuple[Loss, Penalty]] = {
 """The loss and penalty of each `-s`."""
 
 THREADED_NANOSECONDS = 100_000  # with shorter passes, threads would only wait for the interpreter
+CONVERTED_ENTRIES = 2**18  # a prediction turns so much into float64 at a time
 WARM_WIDTH = 0.1  # near the optimum, a kink needs less rounding off
 
 
@@ -100,16 +102,19 @@ class LinearModel:
     With two classes the single score is positive for the second. The one-class model's intercept is −ρ.
     """
 
-    coef: Array
+    coef: Matrix
     intercept: Array
     certificates: tuple[Certificate, ...] = ()
 
     def decision_function(self, X: Matrix) -> Array:
-        """Rows by scores, for X as `train_linear` takes it."""
+        """Rows by scores, in float64."""
         if X.shape[1] != self.coef.shape[1]:
             raise ValueError(f"The model has {self.coef.shape[1]} features, but the data has {X.shape[1]}.")
-        scores = np.empty((X.shape[0], len(self.coef)))
-        Design(X, 1.0).times(np.column_stack([self.coef, self.intercept]).ravel(), scores.ravel())
+        if isinstance(X, np.ndarray) and X.dtype != np.float64 and len(X) > 1 and X.size > CONVERTED_ENTRIES:
+            blocks = np.array_split(X, min(len(X), 2 * X.size // CONVERTED_ENTRIES))
+            return np.concatenate([self.decision_function(block) for block in blocks])
+        products = X @ self.coef.T
+        scores: Array = (products if isinstance(products, np.ndarray) else products.toarray()) + self.intercept
         return scores
 
 
@@ -125,12 +130,12 @@ def train_linear(
 ) -> LinearModel:
     """Fit a model; `control.tol` bounds each problem's duality gap as a fraction of its objective.
 
-    X is finite, in float32 or float64, and is a C-ordered array or a CSR matrix with sorted and distinct columns.
+    X is a finite array or CSR matrix, in float32 or float64; it is copied only if it is not laid out by rows.
     y holds a regression's targets, or class numbers from 0; the one-class model ignores it. `class_weight` has an entry
     for each class, present in y or not; one class against the rest applies it to that class alone. `start` is an
     earlier model of the same shape.
     """
-    design = Design(X, objective.bias_feature)
+    design = Design(laid_out(X), objective.bias_feature)
     weight = np.ones(design.n_rows) if sample_weight is None else np.asarray(sample_weight, np.float64)
     starts = None
     if start is not None:
@@ -144,7 +149,7 @@ def train_linear(
         solutions = solve_classes(design, objective, y, objective.C * weight, class_weight, control, starts)
     weights = np.concatenate([solution.weights for solution in solutions]).reshape(-1, design.size)
     certificates = tuple(solution.certificate for solution in solutions)
-    return LinearModel(weights[:, :-1].copy(), weights[:, -1] * design.bias, certificates)
+    return LinearModel(weights[:, :-1].copy("F"), weights[:, -1] * design.bias, certificates)
 
 
 def solve_classes(

@@ -21,11 +21,11 @@ class Shape(NamedTuple):
 
     def pass_cost(self, rows: int | None = None) -> float:
         """One product with so many rows; by default, with all."""
-        row = 4 + self.row_entries * (0.5 if self.is_sparse else 0.25)
+        row = 4 + self.row_entries * (0.7 if self.is_sparse else 0.3)
         return (self.n_rows if rows is None else rows) * row * self.classes
 
     def gram_cost(self, rows: int, size: int) -> float:
-        dense = padded(size) ** 2 / 60
+        dense = padded(size) ** 2 / 40
         return self.pass_cost(rows) + rows * (min(dense, self.row_entries**2 / 2) if self.is_sparse else dense)
 
     def product_cost(self, curved: int) -> float:
@@ -41,9 +41,9 @@ class Shape(NamedTuple):
         """Building and factoring the inner products of the curved rows."""
         if self.classes > 1:
             return math.inf
-        products = curved**2 * self.row_entries / (16 if self.is_sparse else 60)
+        products = curved**2 * self.row_entries / (16 if self.is_sparse else 40)
         return 20 * CALL + products + 8 * self.pass_cost(curved) + cholesky_cost(curved)
 
 
 def cholesky_cost(size: int) -> float:
-    return size**3 / 150 + size**2 if size <= LARGEST_MATRIX else math.inf
+    return size**3 / 110 + size**2 if size <= LARGEST_MATRIX else math.inf

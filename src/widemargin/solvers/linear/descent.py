@@ -12,17 +12,17 @@ import numpy as np
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 from widemargin.solvers.linear.losses import COST, LOWER, SCORE, SHARE, UPPER, BandLoss, band_terms, clip
-from widemargin.solvers.linear.rows import Rows, add, dot
+from widemargin.solvers.linear.rows import Rows, add, dot, prefetch
 from widemargin.solvers.linear.sums import Sums
 
-REACH = 1.0
+BIAS_SHARE, CATCH_UP = 0.05, 0.005
 
 
 class Descent(Sums, Protocol):
     """A loss whose rows can also be visited one at a time."""
 
-    def descend(self, w: Array, visits: int, goal: float, seed: int) -> None:
-        """Visit rows until their slack is under `goal`, or so many times. Changes w, the multipliers and the scores."""
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> float:
+        """Visit rows until their slack is under `goal`, or so many times. Updates w, and returns ½‖w − Xᵀβ‖²."""
 
     def restart(self, w: Array, shrink: float) -> None:
         """Multiply the multipliers by `shrink`, and move to w, which must be Xᵀβ for the result."""
@@ -39,58 +39,62 @@ def shuffle(order: Array, count: int, seed: int) -> None:
 
 
 @jit(inline=True)
-def clearance(score: float, share: float, lower: float, upper: float, cap: float) -> float:
-    """How far the score must move before a multiplier that rests on a bound would leave it."""
-    if share == 0:
-        return min(score - lower, upper - score)
-    return lower - score if share == cap else score - upper if share == -cap else 0.0
+def negligible(goal: float, slack: float, rows: int) -> float:
+    """The slack under which a row is not worth moving or visiting again, given all rows' goal and last known slack."""
+    return max(goal, slack / 10) / rows
 
 
 @jit
 def sweep(
     X: Rows, table: Array, squares: Array, cap: float, w: Array, order: Array, visits: int, goal: float, seed: int
-) -> None:
-    """Visit the rows that can move, again and again, until their slack is under `goal` or the visits are spent."""
-    squared, count = cap > 1, 0
-    for i in range(table.shape[1]):
-        if (
-            table[COST, i] > 0
-            and clearance(table[SCORE, i], table[SHARE, i], table[LOWER, i], table[UPPER, i], cap) <= 0
-        ):
+) -> float:
+    """One round of `Descent.descend`. Returns the last entry of Xᵀβ.
+
+    A bias feature that is long beside the others would shorten every step, only for the next row to undo its part.
+    So its weight follows a step by just the fraction `prompt`, and catches up gradually.
+    """
+    squared, rows, count = cap > 1, len(order), 0
+    owed = length = slack = 0.0
+    for i in range(rows):
+        share = table[SHARE, i]
+        owed += table[COST, i] * share * X.bias
+        length += squares[i] - X.bias**2
+        if 0 < abs(share) < cap or band_terms(table[SCORE, i], share, table[LOWER, i], table[UPPER, i], squared)[1] > 0:
             order[count] = i
             count += 1
-    reach = np.inf
+    prompt = min(1.0, BIAS_SHARE * length / rows / X.bias**2) if length > 0 else 1.0
+    catch_up = prompt * CATCH_UP
     while visits > 0 and count:
         shuffle(order, count, seed + visits)
         visits -= count
-        slack = motion = 0.0
-        kept = moved = 0
+        least, slack, kept = negligible(goal, slack, rows), 0.0, 0
         for k in range(count):
             i = order[k]
+            prefetch(X, order[min(k + 1, count - 1)])
             cost, share, lower, upper = table[COST, i], table[SHARE, i], table[LOWER, i], table[UPPER, i]
-            score, stiffness = dot(X, i, w, 0)[0], squares[i] * cost
-            if clearance(score, share, lower, upper, cap) > reach:
-                continue
-            order[kept] = i
-            kept += 1
-            slack += cost * band_terms(score, share, lower, upper, squared)[1]
-            alone = score - stiffness * share
-            best = clip((clip(alone, lower, upper) - alone) / (stiffness + (0.5 if squared else 1e-300)), -cap, cap)
-            if best != share:
-                table[SHARE, i] = best
-                add(X, i, cost * (best - share), w, 0)
-                motion += abs(best - share) * stiffness
-                moved += 1
-        if slack <= goal:
-            break
-        count, reach = kept, REACH * motion / max(moved, 1)
+            score = dot(X, i, w, 0)[0]
+            row_slack = cost * band_terms(score, share, lower, upper, squared)[1]
+            slack += row_slack
+            if row_slack > least:
+                order[kept] = i
+                kept += 1
+                stiffness = cost * (squares[i] - (1 - prompt) * X.bias**2)
+                alone = score - stiffness * share
+                best = clip((clip(alone, lower, upper) - alone) / (stiffness + (0.5 if squared else 1e-300)), -cap, cap)
+                table[SHARE, i], change, bias = best, cost * (best - share), w[X.width]
+                add(X, i, change, w, 0)
+                w[X.width] = bias + prompt * change * X.bias + catch_up * (owed - bias)
+                owed += change * X.bias
+        count = kept if slack > goal else 0
+    return owed
 
 
 class BandDescent(BandLoss):
-    def descend(self, w: Array, visits: int, goal: float, seed: int) -> None:
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> float:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
-        sweep(design.rows, self.table, design.row_squares, self.cap, w, order, visits, goal, seed)
+        owed = sweep(design.rows, self.table, design.row_squares, self.cap, w, order, visits, goal, seed)
         design.times(w, self.table[SCORE])
+        return float(w[-1] - owed) ** 2 / 2
 
     def restart(self, w: Array, shrink: float) -> None:
         self.table[SHARE] *= shrink

@@ -85,7 +85,7 @@ def cut(length: int, pieces: float) -> list[tuple[int, int]]:
 
 
 class Design:
-    """A C-ordered array or a canonical CSR matrix, in float32 or float64, with a last column that holds `bias`."""
+    """A matrix that is `laid_out`, with a last column that holds `bias`."""
 
     def __init__(self, X: Matrix, bias: float) -> None:
         self.X, self.bias = X, float(bias)

@@ -14,7 +14,7 @@ import numpy as np
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 from widemargin.solvers.linear.algebra import zero_square
-from widemargin.solvers.linear.descent import REACH, shuffle
+from widemargin.solvers.linear.descent import negligible, shuffle
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.rows import Rows, add, dot
 from widemargin.solvers.linear.sums import Along, Measure
@@ -31,7 +31,7 @@ class State(NamedTuple):
     blame: Any
 
 
-@jit
+@jit(inline=True)
 def reassign(claims: Array, anchors: Array, i: int, width: float, out: Array) -> None:
     """out = the point of the simplex nearest to anchors[i] + claims / width, by Michelot's rising threshold."""
     top = -np.inf
@@ -80,17 +80,14 @@ def look(
     return value, slope, curvature / width
 
 
-@jit
-def row_terms(scores: Array, blame: Array, i: int, label: int, shrink: float) -> tuple[float, float, float]:
-    """A row's loss and slack for a cost of 1, and by how much a class that takes all the blame leads the others."""
+@jit(inline=True)
+def row_terms(scores: Array, blame: Array, i: int, label: int, shrink: float) -> tuple[float, float]:
+    """A row's loss and slack, for a cost of 1."""
     loss = blamed = 0.0
-    rival = -np.inf
     for m in range(scores.shape[1]):
         claim = 0.0 if m == label else 1 + scores[i, m] - scores[i, label]
         loss, blamed = max(loss, claim), blamed + blame[i, m] * claim
-        if blame[i, m] < 1:
-            rival = max(rival, claim)
-    return loss, loss - shrink * blamed, blamed - rival
+    return loss, loss - shrink * blamed
 
 
 @jit
@@ -125,38 +122,31 @@ def sweep(
 ) -> None:
     """As `descent.sweep`, with all of a row's multipliers in one step."""
     labels, cost, scores, _, _, blame = state
-    claims, best, size, count, reach = work[0], work[1], X.width + 1, 0, np.inf
+    claims, best, size, count, slack = work[0], work[1], X.width + 1, 0, 0.0
     for i in range(len(labels)):
-        if cost[i] > 0 and row_terms(scores, blame, i, labels[i], 1.0)[2] <= 1e-9:
+        if row_terms(scores, blame, i, labels[i], 1.0)[1] > 0:
             order[count] = i
             count += 1
     while visits > 0 and count:
         shuffle(order, count, seed + visits)
         visits -= count
-        slack = motion = 0.0
-        kept = moved = 0
+        least, slack, kept = negligible(goal, slack, len(labels)), 0.0, 0
         for k in range(count):
             i = order[k]
             for m in range(len(claims)):
                 scores[i, m] = dot(X, i, w, m * size)[0]
                 claims[m] = scores[i, m] + (m != labels[i])
-            _, row_slack, clearance = row_terms(scores, blame, i, labels[i], 1.0)
-            if clearance > reach:
-                continue
-            order[kept] = i
-            kept += 1
-            slack += cost[i] * row_slack
-            reassign(claims, blame, i, squares[i] * cost[i] + 1e-300, best)
-            for m in range(len(claims)):
-                change = blame[i, m] - best[m]
-                if change != 0:
-                    add(X, i, cost[i] * change, w, m * size)
-                    blame[i, m] = best[m]
-                    motion += 2 * abs(change) * squares[i] * cost[i]
-                    moved += 1
-        if slack <= goal:
-            break
-        count, reach = kept, REACH * motion / max(moved, 1)
+            row_slack = cost[i] * row_terms(scores, blame, i, labels[i], 1.0)[1]
+            slack += row_slack
+            if row_slack > least:
+                order[kept] = i
+                kept += 1
+                reassign(claims, blame, i, squares[i] * cost[i] + 1e-300, best)
+                for m in range(len(claims)):
+                    if blame[i, m] != best[m]:
+                        add(X, i, cost[i] * (blame[i, m] - best[m]), w, m * size)
+                        blame[i, m] = best[m]
+        count = kept if slack > goal else 0
 
 
 class CrammerSinger:
@@ -221,10 +211,11 @@ class CrammerSinger:
     def inverse_by_rows(self) -> None:
         return None
 
-    def descend(self, w: Array, visits: int, goal: float, seed: int) -> None:
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> float:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
         sweep(design.rows, self.state, design.row_squares, w, order, visits, goal, seed, self.work)
         design.times(w, self.state.scores.ravel())
+        return 0.0
 
     def restart(self, w: Array, shrink: float) -> None:
         self.state.blame[:] = shrink * self.state.blame + (1 - shrink) * self.own

@@ -19,6 +19,7 @@ from widemargin.solvers.linear.sums import Sums
 from widemargin.solvers.linear.watch import Watch
 
 FLAT = 0.02  # a line search ends where the slope is this fraction of the first
+NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard smooth problem
 SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of the slack
 
 
@@ -86,8 +87,9 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
             step = line_search(sums, slope, inner(direction, penalty * direction), FLAT * gain)
         w, has_moved = w + step * direction, True
         steps_at_width += 1
-        if not sums.is_smooth and gain <= SETTLED * slack and slack > watch.allowed_gap(primal) / 2:
+        if not sums.is_smooth and gain <= SETTLED * slack and slack > 0.9 * (allowed := watch.allowed_gap(primal)):
             sums.advance(step)
-            shrink = 0.1 if steps_at_width <= 2 else 0.25 if steps_at_width <= 8 else 0.5
+            shrink = NARROWING[(steps_at_width > 2) + (steps_at_width > 8)]
+            shrink = max(shrink, math.sqrt(allowed / slack / 2))  # the slack falls as the width's square
             sums.recentre(max(sums.width * shrink, narrowest))
             step, steps_at_width = 0.0, 0

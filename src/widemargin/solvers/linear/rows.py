@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from llvmlite import ir
 
-from widemargin.machine.vectors import Cell, Pointer, Value, constant, loop, staged, when, where
+from widemargin.machine.arrays import CACHE_LINE
+from widemargin.machine.vectors import INT32, Cell, Pointer, Value, call, constant, loop, minimum, staged, when, where
 from widemargin.solvers.linear.algebra import increase, over_span
 
+PREFETCHED_LINES = 6
 SCATTER_SHARE = 6  # a row's outer product is scattered if under one entry in so many is stored
 
 
@@ -20,7 +23,7 @@ class DenseRows(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """CSR, with each row's columns in rising order."""
+    """CSR, with no column repeated in a row."""
 
     values: Any
     columns: Any
@@ -80,6 +83,16 @@ def add_squares(X: Rows, i: Value, factor: Value, out: Pointer) -> None:
     over_row(X, i, lambda x, j: increase(out, j, x * x * factor))
 
 
+@staged()
+def prefetch(X: Rows, i: Value) -> None:
+    """Start to load the head of a row, which the processor cannot foresee when rows come in random order."""
+    heads = [X.values + i * X.width] if isinstance(X, DenseRows) else [X.values + X.starts[i], X.columns + X.starts[i]]
+    for head in heads:
+        for line in range(PREFETCHED_LINES):
+            address = head.address(line * CACHE_LINE // head.dtype.itemsize, ir.IntType(8))
+            call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))  # read, keep, data
+
+
 @staged("int64")
 def scatter_outer(X: Rows, i: Value, factor: Value, out: Pointer, side: Value) -> tuple[Value]:
     """out += factor · xᵢxᵢᵀ, if the row is sparse enough for that to beat dense arithmetic. Returns 1 if it was."""
@@ -89,10 +102,10 @@ def scatter_outer(X: Rows, i: Value, factor: Value, out: Pointer, side: Value) -
     is_thin = (last - first) * SCATTER_SHARE < side
     with when(is_thin):
         for a in loop(first, last):
-            line, scaled = out + X.columns[a].astype(np.int64) * side, X.values[a].astype(np.float64) * factor
+            j, scaled = X.columns[a].astype(np.int64), X.values[a].astype(np.float64) * factor
             for b in loop(a, last):
-                line[X.columns[b]] = line[X.columns[b]] + X.values[b].astype(np.float64) * scaled
-            line[X.width] = line[X.width] + X.bias * scaled
-        corner = out + X.width * side
-        corner[X.width] = corner[X.width] + X.bias * X.bias * factor
+                k = X.columns[b].astype(np.int64)
+                increase(out, minimum(j * side + k, k * side + j), X.values.vector(b, 1).astype(np.float64) * scaled)
+            increase(out, j * side + X.width, X.bias.splat(1) * scaled)
+        increase(out, X.width * side + X.width, X.bias.splat(1) * X.bias * factor)
     return (where(is_thin, constant(1), 0),)

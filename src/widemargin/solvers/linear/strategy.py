@@ -7,6 +7,10 @@ would with the right solver from the start.
 
 from __future__ import annotations
 
+import itertools
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from widemargin.machine.arrays import Array
@@ -17,23 +21,38 @@ from widemargin.solvers.linear.descent import Descent
 from widemargin.solvers.linear.directions import FEWEST_STEPS
 from widemargin.solvers.linear.watch import Watch
 
-ROUND_PASSES = 2  # a round visits as many rows as so many passes over the data
 LONGEST_ROUND = 10**8
 MOST_ROUNDS = 200
-ROUND_GAIN = 0.003  # a round ends early when its rows' slack is this fraction of the gap before it
+ROUND_GAIN = 0.01  # a round ends early when its rows' slack is this fraction of the gap before it
 EXACT_FINISH = 100 * CALL  # a Newton step that costs less is always taken
-NEAR = 0.5
+NEAR = 0.5  # the relative gap under which Newton's method keeps the multipliers
 
 
-def plan(shape: Shape, is_smooth: bool) -> tuple[int, int, bool]:
-    """The rounds of coordinate descent, the visits in each, and whether Newton's method has the last word anyway."""
-    visit = 15 + 2 * shape.pass_cost(1)
-    visits = int(min(max(ROUND_PASSES * shape.n_rows, 2 * CALL / visit), LONGEST_ROUND / visit + 1))
+class Plan(NamedTuple):
+    visits: int
+    """To rows, in a round of coordinate descent."""
+    rounds: float
+    """How many cost as much as Newton's method would; 0 if they are no cheaper than its steps."""
+    ends_exactly: bool
+    """Whether Newton's method has the last word anyway."""
+
+
+def plan(shape: Shape, is_smooth: bool) -> Plan:
+    visit = 40 + 2 * shape.pass_cost(1)
+    passes = 3 if shape.size > shape.n_rows else 1
+    visits = int(min(max(passes * shape.n_rows, CALL / visit), LONGEST_ROUND / visit + 1))
     curved = shape.n_rows // 2
     iterative = 2 * FEWEST_STEPS * shape.product_cost(curved)
     step = 15 * CALL + 2 * shape.pass_cost() + min(shape.feature_factor_cost(curved), iterative)
-    rounds = step * (1.5 if is_smooth else 4) / (3 * CALL + visits * visit + shape.pass_cost())
-    return min(int(rounds), MOST_ROUNDS), visits, step < EXACT_FINISH
+    ratio = step / (4 * CALL + visits * visit + shape.pass_cost())
+    return Plan(visits, 0 if ratio < 1.5 else min(ratio * (4 if is_smooth else 20), MOST_ROUNDS), step < EXACT_FINISH)
+
+
+def is_promising(done: int, budget: float, violation: float, tol: float) -> bool:
+    """Whether coordinate descent would finish within a fresh budget, at its average rate so far."""
+    if done < max(budget / 10, 1) or violation <= tol:
+        return True
+    return done < 2 * budget and violation < 1 and done * math.log(tol) / math.log(violation) < done + budget
 
 
 def nearest_dual(loss: Descent, start: Array) -> Array:
@@ -48,20 +67,22 @@ def nearest_dual(loss: Descent, start: Array) -> Array:
 
 def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
     """`loss` must stand at `start`, which is zero unless it `is_warm`. The answer is left with `watch`."""
-    rounds, visits, always_finish = plan(loss.shape, loss.is_smooth)
-    if rounds < (FEWEST_STEPS // 3 if is_warm else 2):
+    visits, budget, ends_exactly = plan(loss.shape, loss.is_smooth)
+    if not budget or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
         newton.minimise(loss, watch, start)
         return
-    w = nearest_dual(loss, start) if is_warm else start
-    for seed in range(rounds + 1):
-        value, gap = loss.measure()
-        primal = inner(w, w) / 2 + value
-        if seed == rounds or (seed and always_finish and gap <= watch.allowed_gap(primal)):
+    w, mismatch = nearest_dual(loss, start) if is_warm else start, 0.0
+    for done in itertools.count():
+        value, slack = loss.measure()
+        primal, gap = inner(w, w) / 2 + value, slack + mismatch
+        if done and ends_exactly and gap <= watch.allowed_gap(primal):
             break
-        if watch.stops_at(w, primal, gap, is_final=seed > 0):
+        if done and not is_promising(done, budget, min(gap / (primal or 1.0), watch.violation), watch.control.tol):
+            break
+        if watch.stops_at(w, primal, gap, is_final=done > 0):
             return
         w = w.copy()
-        loss.descend(w, visits, max(ROUND_GAIN * gap, watch.allowed_gap(primal - gap) / 4), seed)
+        mismatch = loss.descend(w, visits, max(ROUND_GAIN * gap, watch.allowed_gap(primal - gap) / 4), done)
 
     if gap > NEAR * primal:  # the multipliers are of little use, and w is often far too long
         loss.aim(-w)
