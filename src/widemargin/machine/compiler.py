@@ -12,6 +12,7 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent.parent
 DIGEST_BYTES = 32
+IMPORT = re.compile(r"^from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @overload
@@ -64,12 +66,26 @@ def cache_folders() -> Iterator[Path]:
 
 
 @functools.cache
-def source_digest(layer: str) -> str:
-    """A digest of the source that compiled code in a layer can call: its own, and this layer's."""
-    digest = hashlib.sha256()
-    for path in sorted({*(PACKAGE / "machine").rglob("*.py"), *(PACKAGE / layer).rglob("*.py")}):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+def source_and_imports(module: str) -> tuple[bytes, list[str]]:
+    """A module's source, and every name of this package that it imports and that might be a module."""
+    path = PACKAGE.parent.joinpath(*module.split("."))
+    files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
+    source = files[0].read_bytes() if files else b""
+    found = IMPORT.findall(source.decode())
+    return source, [
+        name for home, names in found for name in (home, *(f"{home}.{n}" for n in re.findall(r"\w+", names)))
+    ]
+
+
+@functools.cache
+def source_digest(module: str) -> str:
+    """A digest of all the source that compiled code in a module can reach."""
+    reached, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in reached:
+            reached.add(name)
+            waiting += source_and_imports(name)[1]
+    return hashlib.sha256(b"".join(source_and_imports(name)[0] for name in sorted(reached))).hexdigest()
 
 
 class DiskCache(caching.NullCache):
@@ -81,7 +97,7 @@ class DiskCache(caching.NullCache):
     def file_name(self, signature: Any, codegen: Any) -> str:
         module = self.function.__module__
         key = (
-            (module, self.function.__qualname__, str(signature), source_digest(module.split(".")[1])),
+            (module, self.function.__qualname__, str(signature), source_digest(module)),
             (sys.version, numba.__version__, codegen.magic_tuple(), numba.config.BOUNDSCHECK),
         )
         return f"{self.function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
