@@ -1,0 +1,1 @@
+"""The `widemargin` program: arguments in, text and files out."""
