@@ -13,7 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin.estimators.export import Exportable
 from widemargin.estimators.reporting import CONTROL_CONSTRAINTS, controlled, warn_if_unconverged
+from widemargin.estimators.state import VersionedState
 from widemargin.estimators.validation import check_rows
 from widemargin.kernels.custom import count_rows
 from widemargin.kernels.functions import FORMULAS
@@ -27,7 +29,7 @@ C_CONSTRAINT = {"C": [Interval(Real, 0, None, closed="right")]}
 NU_CONSTRAINT = {"nu": [Interval(Real, 0, 1, closed="right")]}
 
 
-class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
+class KernelEstimator(VersionedState, Exportable, BaseEstimator, metaclass=ABCMeta):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONTROL_CONSTRAINTS,
         "kernel": [StrOptions({*FORMULAS, "precomputed"}), callable],

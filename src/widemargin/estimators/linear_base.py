@@ -13,7 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin.estimators.export import Exportable
 from widemargin.estimators.reporting import CONTROL_CONSTRAINTS, controlled
+from widemargin.estimators.state import VersionedState
 from widemargin.estimators.validation import check_rows
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.training.linear import LinearModel, Objective, train_linear
@@ -31,7 +33,7 @@ DUALS = {
 }
 
 
-class LinearEstimator(BaseEstimator):
+class LinearEstimator(VersionedState, Exportable, BaseEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONTROL_CONSTRAINTS,
         "C": POSITIVE,
