@@ -6,15 +6,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from widemargin.analysis.margins import margin_report as margin_report
+    from widemargin.analysis.report import MarginReport as MarginReport
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import NuSVC as NuSVC
     from widemargin.estimators.linear import LinearSVC as LinearSVC
     from widemargin.estimators.linear import LinearSVR as LinearSVR
     from widemargin.estimators.linear import l1_min_c as l1_min_c
+    from widemargin.estimators.outliers import OneClassSVM as OneClassSVM
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
-    from widemargin.estimators.outliers import OneClassSVM as OneClassSVM
     from widemargin.estimators.reporting import TrivialModelWarning as TrivialModelWarning
+    from widemargin.selection.notices import GridEdgeWarning as GridEdgeWarning
+    from widemargin.selection.search import GridSearchCV as GridSearchCV
+    from widemargin.selection.search import RandomizedSearchCV as RandomizedSearchCV
     from widemargin.solvers.certificate import Certificate as Certificate
 
 # Names load on first use, so that a command that needs no scikit-learn does not wait for it.
@@ -28,7 +33,12 @@ _HOMES = {
     "LinearSVR": "estimators.linear",
     "l1_min_c": "estimators.linear",
     "TrivialModelWarning": "estimators.reporting",
+    "GridSearchCV": "selection.search",
+    "RandomizedSearchCV": "selection.search",
+    "GridEdgeWarning": "selection.notices",
     "Certificate": "solvers.certificate",
+    "margin_report": "analysis.margins",
+    "MarginReport": "analysis.report",
 }
 __all__ = list(_HOMES)
 

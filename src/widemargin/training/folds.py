@@ -1,0 +1,203 @@
+"""Many fits to subsets of one data set: folds, permutations, and paths over C and γ.
+
+The fits share kernel values, which know nothing of the targets. Multipliers pass along C within a fold, and never
+between folds: `tol` leaves room for a start that saw the held-out rows to give their labels away.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from widemargin.kernels.base import Spans, running_total
+from widemargin.kernels.custom import take_rows
+from widemargin.kernels.stored import MatrixKernel
+from widemargin.machine.arrays import Array
+from widemargin.solvers.control import NO_LIMIT, Control
+from widemargin.training import calibration
+from widemargin.training.fitting import Fitter
+from widemargin.training.formulations import Formulation, NuTube, SoftMargin, Tube
+from widemargin.training.model import Model
+from widemargin.training.sharing import SharedKernels
+from widemargin.training.sources import KernelChoice, Source
+from widemargin.training.tasks import Fits, Tasks
+from widemargin.training.train import Data, Settings, assemble
+
+Item = TypeVar("Item")
+
+ENTRIES_AT_A_TIME = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The targets and weights of some training rows. `data.X` holds the numbers of those rows in the data set."""
+
+    data: Data
+
+    @property
+    def rows(self) -> Array:
+        rows: Array = self.data.X
+        return rows
+
+    def tasks(self) -> Tasks:
+        """Over the rows of the whole data set."""
+        tasks = self.data.tasks()
+        return tasks._replace(rows=self.rows[tasks.rows])
+
+    @property
+    def entries(self) -> int:
+        return len(self.rows) * (1 if self.data.codes is None else int(self.data.codes.max()))
+
+
+class Job(NamedTuple):
+    """One fit. With a `calibration_seed` it fits probabilities too."""
+
+    fold: Fold
+    form: Formulation
+    settings: Settings
+    tol: float
+    max_iter: int = NO_LIMIT
+    calibration_seed: int | None = None
+
+
+@dataclass(frozen=True)
+class FoldFit:
+    """A finished job. `seconds` is its share of the time that it took together with others."""
+
+    X: Any
+    kernel: KernelChoice
+    source: Source
+    fold: Fold
+    tasks: Tasks
+    fits: Fits
+    sigmoids: Array | None
+    seconds: float
+
+    @property
+    def support_fraction(self) -> float:
+        """The share of the training rows that are support vectors. A row without weight is not counted."""
+        is_support = np.zeros(self.fold.rows.max() + 1, bool)
+        is_support[self.tasks.rows[self.fits.coef != 0]] = True
+        return float(is_support[self.fold.rows[self.fold.data.weights > 0]].mean())
+
+    @cached_property
+    def model(self) -> Model:
+        """The model that a fit to the fold's rows alone would give."""
+        data, tasks = self.fold.data, self.fold.data.tasks()
+        rows = None if self.kernel == "precomputed" else take_rows(self.X, self.fold.rows)
+        certificates = self.fits.certificates(self.source.is_definite(self.tasks.rows[: tasks.offsets[1]]))
+        model = assemble(self.kernel, data._replace(X=rows), tasks, self.fits)
+        return replace(model, certificates=certificates, sigmoids=self.sigmoids)
+
+    def decisions(self, rows: Array) -> Array:
+        """(rows, pairs), in float64, for any rows of the data set."""
+        kernel, (coef, bias) = self.source.kernels.exact, (self.fits.coef, self.fits.bias)
+        if not isinstance(kernel, MatrixKernel):
+            return self.model.decisions(take_rows(self.X, rows))
+        order, used = np.argsort(kernel.store.segment[rows], kind="stable"), coef != 0
+        targets = Spans.between(np.tile(rows[order], len(bias)), np.arange(len(bias) + 1) * len(rows))
+        sums, values = np.repeat(bias, len(rows)), np.empty((len(rows), len(bias)))
+        kernel.add_products(targets, Spans.selected(used, self.tasks.rows, self.tasks.offsets), coef[used], sums)
+        values[order] = sums.reshape(len(bias), -1).T
+        return values
+
+
+def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Exception]]:
+    """Yield each job's number with its fit, or with the error that stopped it and the jobs solved beside it.
+
+    X is what `train` takes, for the whole data set. Ask a fit for its decisions before taking the next: the memory
+    of its kernel is used again.
+    """
+    shared = SharedKernels(X, [job.fold.data for job in jobs])
+    kernels = [shared.resolve(job.settings, job.fold.data) for job in jobs]
+    users = grouped(range(len(jobs)), lambda n: (kernels[n], jobs[n].settings.cache_size))
+    shared.expect([(kernels[numbers[0]], len(numbers)) for numbers in users])
+    for numbers in sorted(users, key=lambda numbers: getattr(kernels[numbers[0]], "name", "")):
+        began, kernel = time.perf_counter(), kernels[numbers[0]]
+        try:
+            source = shared.source(kernel, jobs[numbers[0]].settings.cache_size)
+        except Exception as error:
+            yield from ((n, error) for n in numbers)
+            continue
+        setup = (time.perf_counter() - began) / len(numbers)
+        for batch in batches(grouped(numbers, lambda n: jobs[n].fold), jobs):
+            yield from along_paths(X, kernel, source, {n: jobs[n] for n in batch}, setup)
+        del source
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """The items that have equal keys, in order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def batches(by_fold: list[list[int]], jobs: Sequence[Job]) -> list[list[int]]:
+    """The jobs of as many folds at a time as keeps the solver's memory bounded."""
+    places = running_total(np.array([jobs[numbers[0]].fold.entries for numbers in by_fold])) // ENTRIES_AT_A_TIME
+    return [[n for f in folds for n in by_fold[f]] for folds in grouped(range(len(by_fold)), places.item)]
+
+
+def along_paths(
+    X: Any, kernel: KernelChoice, source: Source, jobs: dict[int, Job], setup: float
+) -> Iterator[tuple[int, FoldFit | Exception]]:
+    """Solve each form for all its folds at once, in order of rising C."""
+    tasks = {fold: fold.tasks() for fold in {job.fold for job in jobs.values()}}
+    steps = grouped(jobs, lambda n: (jobs[n].form, jobs[n].settings.shrinking, jobs[n].tol, jobs[n].max_iter))
+    latest: dict[Hashable, tuple[float, Fits]] = {}
+    for numbers in sorted(steps, key=lambda numbers: getattr(jobs[numbers[0]].form, "C", 0.0)):
+        began, (_, form, settings, tol, max_iter, _) = time.perf_counter(), jobs[numbers[0]]
+        folds = tuple(jobs[n].fold for n in numbers)
+        joined = Tasks.joined([tasks[fold] for fold in folds])
+        fitter = Fitter(source, Control(tol, max_iter), settings.shrinking)
+        try:
+            # A fit that may be cut short starts cold, or its score would be that of a better model than the refit.
+            if isinstance(form, SoftMargin | Tube | NuTube) and np.isfinite(form.C) and max_iter == NO_LIMIT:
+                path = (replace(form, C=1.0), folds)
+                start = rescaled(form, joined, *latest[path]) if path in latest else None
+                latest[path] = form.C, (fits := fitter.fit(form, joined, start))
+            else:
+                fits = fitter.fit(form, joined)
+            parts = divided(fits, [tasks[fold] for fold in folds])
+            sigmoids = [calibrate(fitter, jobs[n], tasks[jobs[n].fold], parts[i]) for i, n in enumerate(numbers)]
+        except Exception as error:
+            yield from ((n, error) for n in numbers)
+            continue
+        seconds = setup + (time.perf_counter() - began) / len(numbers)
+        for n, fold, part, sigmoid in zip(numbers, folds, parts, sigmoids, strict=True):
+            yield n, FoldFit(X, kernel, source, fold, tasks[fold], part, sigmoid, seconds)
+
+
+def rescaled(form: SoftMargin | Tube | NuTube, tasks: Tasks, earlier_C: float, earlier: Fits) -> Array:
+    """The best multiple s of an earlier solution that fits the larger box: s = tᵀβ / βᵀKβ, up to the ratio of Cs."""
+    ratio, curvature = form.C / earlier_C, tasks.total(earlier.coef * earlier.f)
+    best = np.divide(earlier.dual, curvature, out=np.full(len(curvature), ratio), where=curvature > 0) + 0.5
+    start: Array = earlier.coef * (ratio if isinstance(form, NuTube) else tasks.spread(np.clip(best, 1, ratio)))
+    return start
+
+
+def divided(fits: Fits, batches: list[Tasks]) -> list[Fits]:
+    """Undo `Fits.joined`."""
+    entries = running_total(np.array([len(batch.rows) for batch in batches]))
+    tasks = running_total(np.array([len(batch.offsets) - 1 for batch in batches]))
+    return [
+        Fits(*(x[entries[b] : entries[b + 1]] for x in fits[:2]), *(x[tasks[b] : tasks[b + 1]] for x in fits[2:]))
+        for b in range(len(batches))
+    ]
+
+
+def calibrate(fitter: Fitter, job: Job, tasks: Tasks, fits: Fits) -> Array | None:
+    data = job.fold.data
+    if job.calibration_seed is None or data.codes is None:
+        return None
+    inner = np.empty(job.fold.rows.max() + 1, np.int64)
+    inner[job.fold.rows] = calibration.stratified_folds(data.codes, job.calibration_seed)
+    decisions = calibration.held_out_decisions(fitter, job.form, tasks, inner, fits)
+    return calibration.fit_sigmoids(data.tasks(by_class=False), decisions)
