@@ -1,0 +1,1 @@
+"""What the multipliers of a fitted model say about its training rows."""
