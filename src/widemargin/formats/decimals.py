@@ -15,6 +15,8 @@ from widemargin.machine.compiler import jit
 ZERO, POINT, PLUS, MINUS, LOWER_E, UPPER_E = b"0.+-eE"
 FARTHEST = 345  # power of ten
 MOST_DIGITS = 10**17  # a whole number under this has room for one more
+LOSSLESS = 0  # as a number of digits: 15 where that reads back as the same float, else 17
+LONGEST_NUMBER = 24  # bytes
 
 
 def power_of_ten(power: int) -> tuple[float, float, int]:
@@ -25,6 +27,7 @@ def power_of_ten(power: int) -> tuple[float, float, int]:
 
 
 POWERS = np.array([power_of_ten(power) for power in range(-FARTHEST, FARTHEST + 1)])
+WHOLE_POWERS = np.array([10**power for power in range(19)])
 EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 
 
@@ -70,7 +73,7 @@ def byte_at(text: Array, at: int) -> int:
 def read_number(text: Array, start: int) -> tuple[float, int]:
     """A number and where it ends, which is `start` if there is none. NaN asks the caller to use Python's `float`."""
     first = byte_at(text, start)
-    at = start + (first == MINUS or first == PLUS)  # noqa: SIM109
+    at = start + (first in (MINUS, PLUS))
     whole, power, doubt, point, digits_start = 0, 0, 0.0, 0, at
     while True:
         byte = byte_at(text, at)
@@ -86,9 +89,9 @@ def read_number(text: Array, start: int) -> tuple[float, int]:
         at += 1
     if at - digits_start == point:
         return 0.0, start
-    if byte == LOWER_E or byte == UPPER_E:  # noqa: SIM109
+    if byte in (LOWER_E, UPPER_E):
         sign, exponent = byte_at(text, at + 1), 0
-        at += 1 + (sign == MINUS or sign == PLUS)  # noqa: SIM109
+        at += 1 + (sign in (MINUS, PLUS))
         if not is_digit(byte_at(text, at)):
             return 0.0, start
         while is_digit(byte_at(text, at)):
@@ -101,3 +104,61 @@ def read_number(text: Array, start: int) -> tuple[float, int]:
     else:
         value = nearest_float(whole, power, doubt) if whole else 0.0
     return -value if first == MINUS else value, at
+
+
+@jit
+def round_to_digits(x: float, digits: int) -> tuple[int, int]:
+    """A positive number as (whole, power), where `whole` has so many digits. Ties go to the even one."""
+    fraction, exponent = math.frexp(x)
+    power = math.floor((exponent - 1) * math.log10(2)) + 1 - digits  # right, or one too low
+    while True:
+        high, low, shift = times_power(fraction, 0.0, -power)
+        high, low = math.ldexp(high, exponent + shift), math.ldexp(low, exponent + shift)
+        whole, error = int(np.rint(high)) + int(np.rint(low)), high * 2.0**-100
+        high, low, tie = high - np.rint(high), low - np.rint(low), error if whole & 1 else -error
+        whole += int((high - 0.5) + low > -tie) - int((high + 0.5) + low < tie)
+        if whole < WHOLE_POWERS[digits]:
+            return whole, power
+        power += 1
+
+
+@jit(inline=True)
+def count_digits(whole: int) -> int:
+    count = 1
+    while whole >= WHOLE_POWERS[count]:
+        count += 1
+    return count
+
+
+@jit(inline=True)
+def write_digits(text: Array, at: int, whole: int, count: int, decimals: int) -> int:
+    """Write `count` digits, the last `decimals` of them behind a point, and return where they end."""
+    end, rest, ten = at + count + (decimals > 0), np.uint64(whole), np.uint64(10)
+    for place in range(count):
+        text[np.uint64(end - 1 - place - (0 < decimals <= place))] = np.uint64(ZERO) + rest % ten
+        rest //= ten
+    if decimals > 0:
+        text[np.uint64(end - 1 - decimals)] = POINT
+    return end
+
+
+@jit
+def write_number(text: Array, at: int, x: float, digits: int) -> int:
+    """Write a finite number as `%.{digits}g` does, and return where it ends. See also `LOSSLESS`."""
+    if math.copysign(1.0, x) < 0:
+        text[at], at, x = MINUS, at + 1, -x
+    precision = digits or 15
+    if x < WHOLE_POWERS[precision] and x == int(x):
+        return write_digits(text, at, int(x), count_digits(int(x)), 0)
+    whole, power = round_to_digits(x, precision)
+    if digits == LOSSLESS and nearest_float(whole, power, 0.0) != x:
+        (whole, power), precision = round_to_digits(x, 17), 17
+    exponent, count = power + precision - 1, precision
+    is_plain = -4 <= exponent < precision
+    while whole % 10 == 0 and (count > exponent + 1 or not is_plain):
+        whole, count = whole // 10, count - 1
+    if is_plain:
+        return write_digits(text, at, whole, count - min(exponent, 0), count - 1 - exponent)
+    at = write_digits(text, at, whole, count, count - 1)
+    text[at], text[at + 1] = LOWER_E, MINUS if exponent < 0 else PLUS
+    return write_digits(text, at + 2, abs(exponent), max(2, count_digits(abs(exponent))), 0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.formats.files import FileName, open_input, shown
-from widemargin.formats.lines import FormatError, Lines, Reader
+from widemargin.formats.lines import Lines, Reader, refuse
 from widemargin.machine.arrays import Array, Matrix
 
 LARGEST_LABEL = 2**31 - 1
@@ -28,9 +28,7 @@ class Rows(NamedTuple):
         return cls(lines.matrix(first_index, name), lines.heads[:, 0].copy(), lines.numbers, first_index, name)
 
     def refuse(self, wrong: Array, cause: str) -> None:
-        """Raise an error that names the first row where `wrong` holds, if there is one."""
-        if wrong.any():
-            raise FormatError(self.name, self.lines[wrong.argmax()], cause)
+        refuse(self.name, self.lines, wrong, cause)
 
     def class_labels(self) -> Array:
         """The labels as integers, which is all that a model file can hold."""
@@ -49,7 +47,7 @@ def read_data(path: FileName, first_index: int | None = None) -> Rows:
         lines = Reader(file, shown(path)).whole()
     if not len(lines.sizes):
         raise ValueError(f"{shown(path)} has no rows.")
-    return Rows.of(lines, int(lines.indices.min(initial=1)) if first_index is None else first_index, shown(path))
+    return Rows.of(lines, lines.first_index if first_index is None else first_index, shown(path))
 
 
 def read_chunks(path: FileName, first_index: int) -> Iterator[Rows]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +18,7 @@ from widemargin.machine.threads import parallel_map
 
 LARGEST_INDEX = 2**31 - 1
 LONGEST_LINE = 2**27  # bytes
+TOO_LONG = f"the line is longer than the limit of {LONGEST_LINE >> 20} MiB"
 BLOCK = 2**21  # bytes for one thread
 BLOCKS_AT_A_TIME = 8
 
@@ -29,6 +31,12 @@ class FormatError(ValueError):
 
     def __init__(self, name: str, line: int, cause: str) -> None:
         super().__init__(f"Wrong input format at line {line} of {name}: {cause}.")
+
+
+def refuse(name: str, numbers: Array, wrong: Array, cause: str) -> None:
+    """Raise an error at the first of these lines for which `wrong` holds, if there is one."""
+    if wrong.any():
+        raise FormatError(name, numbers[wrong.argmax()], cause)
 
 
 class Lines(NamedTuple):
@@ -44,12 +52,17 @@ class Lines(NamedTuple):
     def joined(cls, parts: list[Lines]) -> Lines:
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    @property
+    def first_index(self) -> int:
+        """Features count from 1, unless there is a feature 0."""
+        return int(self.indices.min(initial=1))
+
     def matrix(self, first_index: int, name: str) -> Matrix:
         """The pairs as a CSR matrix that is as wide as they need, and whose column 0 is `first_index`."""
         from scipy.sparse import csr_array  # slow to import
 
         starts = np.concatenate([[0], self.sizes.cumsum()])
-        if self.indices.min(initial=first_index) < first_index:
+        if self.first_index < first_index:
             line = self.numbers[starts.searchsorted(self.indices.argmin(), "right") - 1]
             raise FormatError(name, line, f"there is a feature 0, but indices start at {first_index} here")
         columns = self.indices - first_index if first_index else self.indices
@@ -66,8 +79,28 @@ class Reader:
     heads: int = 1
     line: int = 0
 
-    def whole(self) -> Lines:
-        return Lines.joined([part for parts in self.batches() for part in parts] or [self.scan(b"\n")[0]])
+    def whole(self, promised: int | None = None) -> Lines:
+        """All that is left, which must be as many lines as a header has `promised`."""
+        parts, count = [], 0
+        for batch in self.batches():
+            parts += batch
+            count += sum(len(part.sizes) for part in batch)
+            if promised is not None and count > promised:
+                line = np.concatenate([part.numbers for part in parts])[promised]
+                raise FormatError(self.name, line, f"the header promises {promised} lines, but there are more")
+        if promised is not None and count < promised:
+            raise FormatError(self.name, self.line, f"the file ends after {count} of the header's {promised} lines")
+        return Lines.joined(parts or [self.scan(b"\n")[0]])
+
+    def table(self, promised: int | None = None) -> Lines:
+        """The same, for lines that have only their plain numbers."""
+        lines = self.whole(promised)
+        refuse(self.name, lines.numbers, lines.sizes > 0, self.wanted)
+        return lines
+
+    @property
+    def wanted(self) -> str:
+        return f"the line should have {self.heads} plain number{'s' * (self.heads > 1)}"
 
     def chunks(self) -> Iterator[Lines]:
         return (lines for lines in map(Lines.joined, self.batches()) if len(lines.sizes))
@@ -86,7 +119,7 @@ class Reader:
     def blocks(self) -> Iterator[bytes]:
         """Runs of whole lines. A line that passes the limit is the last."""
         pending: list[bytes | memoryview] = []
-        block = self.file.read(BLOCK).removeprefix(b"\xef\xbb\xbf")
+        block = self.file.read(BLOCK).removeprefix(BOM_UTF8)
         while block and sum(map(len, pending)) <= LONGEST_LINE:
             following = self.file.read(BLOCK)
             end = (block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1) if following else len(block)
@@ -115,12 +148,12 @@ class Reader:
         heads = reals[pairs : pairs + row * self.heads].reshape(row, self.heads)
         lines = Lines(numbers[:row], heads, sizes[:row], indices[:pair], reals[:pair])
         if not block:
-            return lines, 0, f"the line is longer than the limit of {LONGEST_LINE >> 20} MiB"
+            return lines, 0, TOO_LONG
         return lines, count, self.explain(fault, block[at : at + 40]) if fault else ""
 
     def explain(self, fault: int, text: bytes) -> str:
         if fault == TOO_SHORT:
-            return f"the line should start with {self.heads} numbers"
+            return self.wanted
         word = (text.split() or [b""])[0].decode(errors="replace") if text[:1].strip() else ""
         if "\0" in word or "\ufffd" in word:
             return "this is not plain text; save it as UTF-8, and compress it with gzip or not at all"
@@ -131,7 +164,7 @@ class Reader:
         if "," in word or ";" in word:
             return f"{word!r} has a comma or a semicolon, but the format is 'label index:value …' with decimal points"
         if fault == NOT_A_PAIR:
-            return f"{word!r} is not of the form index:value"
+            return f"{self.wanted}, then only index:value pairs, but has {word!r}"
         if ":" in word:
             return f"{word!r} stands where a plain number, such as the label, should be"
         return f"{word!r} is not a finite number" if word else "a value is missing"
@@ -144,19 +177,24 @@ def count_marks(text: Array) -> tuple[int, int]:
     for at in range(len(text)):
         ends += (text[at] == NEWLINE) | (text[at] == RETURN)
         colons += text[at] == COLON
-    return ends, colons
+    return ends, min(colons, len(text) // 3)
+
+
+@jit(inline=True)
+def is_blank(byte: int) -> bool:
+    return byte == SPACE or byte == TAB
 
 
 @jit(inline=True)
 def skip_blanks(text: Array, at: int) -> int:
-    while byte_at(text, at) == SPACE or byte_at(text, at) == TAB:
+    while is_blank(byte_at(text, at)):
         at += 1
     return at
 
 
 @jit(inline=True)
 def is_end(byte: int) -> bool:
-    return byte == NEWLINE or byte == RETURN  # noqa: SIM109
+    return byte == NEWLINE or byte == RETURN
 
 
 @jit
@@ -193,7 +231,7 @@ def scan_lines(
                 at = skip_blanks(text, at + 1)
             value, stop = read_number(text, at)
             byte = byte_at(text, stop)
-            if stop == at or not (byte == SPACE or is_end(byte) or byte == TAB or byte == HASH):
+            if stop == at or not (is_blank(byte) or is_end(byte) or byte == HASH):
                 return NOT_A_NUMBER, at, line, row, pair, doubts
             if math.isnan(value):
                 doubtful[doubts, 0], doubtful[doubts, 1], doubtful[doubts, 2] = slot, at, stop
