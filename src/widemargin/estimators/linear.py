@@ -19,7 +19,7 @@ from widemargin.estimators.validation import check_labels, check_rows, check_tar
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.training.linear import Objective
 
-GLANCE = 32  # rows, which nearly always show that a model predicts more than one class
+GLANCE = 32
 
 SHARED_PARAMETERS = """tol : float, default=1e-4
         The largest duality gap to accept, as a fraction of the objective. The objective is then within that fraction
@@ -134,16 +134,18 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
             self._train(X, np.maximum(codes, 0), self._objective(), weights, factors)
         if not all(each.converged for each in self.certificate_):
             warn_if_unconverged(self, self.certificate_, AT_MAX_ITER)
-        elif (code := self._only_prediction(X, weights.nonzero()[0])) is not None:
+        elif (code := self._only_prediction(X, weights > 0)) is not None:
             warn_of_trivial_model(self, self.classes_[code], self._why_trivial())
         return self
 
-    def _only_prediction(self, X: Matrix, rows: Array) -> int | None:
+    def _only_prediction(self, X: Matrix, counted: Array) -> int | None:
+        """The class predicted for all the rows that count, if there is just one. A few rows nearly always refute it."""
         model = self._model
-        codes = best_classes(model.decision_function(X[rows[:: 1 + len(rows) // GLANCE]]))
-        if (codes == codes[0]).all() and (best_classes(model.decision_function(X))[rows] == codes[0]).all():
-            return int(codes[0])
-        return None
+        for rows in (slice(GLANCE), slice(0, None, 1 + len(counted) // GLANCE), None):
+            codes = best_classes(model.decision_function(X if rows is None else X[rows]))[counted[rows or slice(None)]]
+            if len(codes) and codes.min() < codes.max():
+                return None
+        return int(codes[0])
 
     def _why_trivial(self) -> str:
         if self.penalty == "l1" and not self.coef_.any():

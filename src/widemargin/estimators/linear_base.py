@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -45,6 +46,12 @@ class LinearEstimator(VersionedState, Exportable, BaseEstimator):
     }
     coef_: Matrix
     intercept_: Array | float
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """Reading the signature again for each fit would take longer than solving a small problem."""
+        return list(super()._get_param_names())
 
     def _store(self, arguments: dict[str, Any]) -> None:
         vars(self).update({name: value for name, value in arguments.items() if name != "self"})

@@ -34,7 +34,7 @@ class Shape(NamedTuple):
 
     def feature_factor_cost(self, curved: int) -> float:
         """Building and factoring the Hessian."""
-        blocks = self.classes * (self.classes - 1) * 3 * CALL
+        blocks = self.classes * (self.classes - 1) * (8 * CALL + 8 * self.size**2)
         return blocks + self.classes * self.gram_cost(curved, self.size) + cholesky_cost(self.size * self.classes)
 
     def row_factor_cost(self, curved: int) -> float:

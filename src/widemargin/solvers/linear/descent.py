@@ -11,18 +11,24 @@ import numpy as np
 
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
-from widemargin.solvers.linear.losses import COST, LOWER, SCORE, SHARE, UPPER, BandLoss, band_terms, clip
+from widemargin.solvers.linear.losses import COST, LOWER, RATE, SCORE, SHARE, UPPER, BandLoss, band_terms, clip
 from widemargin.solvers.linear.rows import Rows, add, dot, prefetch
 from widemargin.solvers.linear.sums import Sums
 
-BIAS_SHARE, CATCH_UP = 0.05, 0.005
+BIAS_SHARE = 0.03  # of a row's squared length, that its bias feature may add to the stiffness of a step
+CATCH_UP = 0.005
+FEW_ROWS = 200  # they take too few steps to catch up
+SPARE_PASSES = 4  # a round with so many left looks at all rows again, which saves returning to Python
 
 
 class Descent(Sums, Protocol):
     """A loss whose rows can also be visited one at a time."""
 
-    def descend(self, w: Array, visits: int, goal: float, seed: int) -> float:
-        """Visit rows until their slack is under `goal`, or so many times. Updates w, and returns ½‖w − Xᵀβ‖²."""
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
+        """Update w by visiting rows until their slack is under `goal`. Returns ½‖w − Xᵀβ‖² and the visits used."""
+
+    def aim_at_zero(self) -> None:
+        """`aim(-w)`, without a pass over the data."""
 
     def restart(self, w: Array, shrink: float) -> None:
         """Multiply the multipliers by `shrink`, and move to w, which must be Xᵀβ for the result."""
@@ -41,31 +47,48 @@ def shuffle(order: Array, count: int, seed: int) -> None:
 @jit(inline=True)
 def negligible(goal: float, slack: float, rows: int) -> float:
     """The slack under which a row is not worth moving or visiting again, given all rows' goal and last known slack."""
-    return max(goal, slack / 10) / rows
+    return max(goal, slack / 6) / rows
+
+
+@jit(inline=True)
+def next_count(order: Array, count: int, kept: int, is_met: bool, visits: int) -> int:
+    """How many of the rows in `order` to visit next, when `kept` of the last `count` are worth it."""
+    if kept and not is_met:
+        return kept
+    if count == len(order) or visits < SPARE_PASSES * len(order):
+        return 0
+    for i in range(len(order)):
+        order[i] = i
+    return len(order)
 
 
 @jit
 def sweep(
     X: Rows, table: Array, squares: Array, cap: float, w: Array, order: Array, visits: int, goal: float, seed: int
-) -> float:
-    """One round of `Descent.descend`. Returns the last entry of Xᵀβ.
+) -> tuple[float, int]:
+    """One round of `Descent.descend`. Returns the last entry of Xᵀβ, and the visits left.
 
     A bias feature that is long beside the others would shorten every step, only for the next row to undo its part.
     So its weight follows a step by just the fraction `prompt`, and catches up gradually.
     """
     squared, rows, count = cap > 1, len(order), 0
-    owed = length = slack = 0.0
+    owed = length = slack = backlog = 0.0
     for i in range(rows):
         share = table[SHARE, i]
         owed += table[COST, i] * share * X.bias
         length += squares[i] - X.bias**2
-        if 0 < abs(share) < cap or band_terms(table[SCORE, i], share, table[LOWER, i], table[UPPER, i], squared)[1] > 0:
+        row_slack = table[COST, i] * band_terms(table[SCORE, i], share, table[LOWER, i], table[UPPER, i], squared)[1]
+        backlog += row_slack
+        if row_slack > 0 or 0 < abs(share) < cap:
             order[count] = i
             count += 1
-    prompt = min(1.0, BIAS_SHARE * length / rows / X.bias**2) if length > 0 else 1.0
+    prompt = min(1.0, max(BIAS_SHARE * length / X.bias**2, FEW_ROWS) / rows) if length > 0 else 1.0
+    if (w[X.width] - owed) ** 2 / 2 > backlog:  # too few rows move for it to catch up
+        prompt, w[X.width] = 1.0, owed
     catch_up = prompt * CATCH_UP
     while visits > 0 and count:
         shuffle(order, count, seed + visits)
+        count = min(count, visits)
         visits -= count
         least, slack, kept = negligible(goal, slack, rows), 0.0, 0
         for k in range(count):
@@ -85,16 +108,19 @@ def sweep(
                 add(X, i, change, w, 0)
                 w[X.width] = bias + prompt * change * X.bias + catch_up * (owed - bias)
                 owed += change * X.bias
-        count = kept if slack > goal else 0
-    return owed
+        count = next_count(order, count, kept, slack <= goal, visits)
+    return owed, visits
 
 
 class BandDescent(BandLoss):
-    def descend(self, w: Array, visits: int, goal: float, seed: int) -> float:
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
-        owed = sweep(design.rows, self.table, design.row_squares, self.cap, w, order, visits, goal, seed)
+        owed, left = sweep(design.rows, self.table, design.row_squares, self.cap, w, order, visits, goal, seed)
         design.times(w, self.table[SCORE])
-        return float(w[-1] - owed) ** 2 / 2
+        return float(w[-1] - owed) ** 2 / 2, visits - left
+
+    def aim_at_zero(self) -> None:
+        self.table[RATE] = -self.table[SCORE]
 
     def restart(self, w: Array, shrink: float) -> None:
         self.table[SHARE] *= shrink

@@ -7,54 +7,83 @@ once cost more than a factor would.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import stop_if_abandoned
 from widemargin.solvers.control import Control
-from widemargin.solvers.linear.algebra import cholesky, inner, solve_in_place
+from widemargin.solvers.linear.algebra import LARGEST_MATRIX, cholesky, inner, solve_in_place
+from widemargin.solvers.linear.costs import CALL
 from widemargin.solvers.linear.sums import Sums
 
-ACCURACY = 0.05  # of the residual, relative to the gradient
-FEWEST_STEPS, MOST_STEPS = 30, 1000
+Inverse: TypeAlias = Callable[[Array], Array]
+
+ACCURACY = 0.1  # of the residual, relative to the gradient
+FEWEST_STEPS, MOST_STEPS = 30, 1000  # of conjugate gradients: worth trying before a factor, and worth taking at all
+SAMPLED_ROWS = 3  # for each feature
 DIAGONAL_SHARE = 0.01  # the whole diagonal would spread the many eigenvalues that equal 1 on wide data
 
 
 class Directions:
     def __init__(self, sums: Sums, penalty: Array, control: Control) -> None:
         self.sums, self.penalty, self.control = sums, penalty, control
-        self.is_hard = False
+        self.needs_factor = False
+        self.is_small = sums.shape.feature_factor_cost(sums.shape.n_rows) < FEWEST_STEPS * CALL
+        self.sampled: Inverse | None = None
+        self.sampled_stiffness = 0.0
 
     def solve(self, descent: Array, curved: int) -> Array:
         """The direction for minus the gradient, when so many rows have curvature."""
         sums, shape = self.sums, self.sums.shape
-        by_features = shape.feature_factor_cost(curved // 4 if self.is_hard else curved)  # later it is only updated
-        by_rows = shape.row_factor_cost(curved) if curved and self.penalty[-1] else np.inf
+        if self.is_small:
+            return self.factored(sums.gram())(descent)
+        by_features = shape.feature_factor_cost(curved // 4 if self.needs_factor else curved)  # then only updated
+        by_rows = shape.row_factor_cost(curved) if curved and self.penalty[-1] else math.inf
         steps = min(by_features, by_rows) / shape.product_cost(curved)
-        if steps > MOST_STEPS * 10 or (steps > FEWEST_STEPS and not self.is_hard):
-            direction, is_accurate = self.by_diagonal(descent, int(min(steps / 2, MOST_STEPS)))
-            if is_accurate or steps > MOST_STEPS * 10:
+        if steps == math.inf or (steps > FEWEST_STEPS and not self.needs_factor):
+            direction, is_accurate = self.conjugate_gradients(
+                descent, self.estimate(curved), min(steps / 3, MOST_STEPS)
+            )
+            if is_accurate or steps == math.inf:
                 return direction
-        self.is_hard = True
-        if by_rows < by_features:
-            if (inverse := sums.inverse_by_rows()) is None:
-                return self.by_diagonal(descent, MOST_STEPS)[0]
-            return self.conjugate_gradients(descent, inverse, FEWEST_STEPS)[0]  # they repair its cancellation
-        solve_in_place(cholesky(sums.gram(), self.penalty * sums.width), direction := descent * sums.width)
-        return direction
+        self.needs_factor = True
+        if by_features <= by_rows:
+            return self.factored(sums.gram())(descent)
+        if (inverse := sums.inverse_by_rows()) is None:
+            return self.conjugate_gradients(descent, self.estimate(curved), MOST_STEPS)[0]
+        return self.conjugate_gradients(descent, inverse, FEWEST_STEPS)[0]  # they repair its cancellation
 
-    def by_diagonal(self, descent: Array, steps: int) -> tuple[Array, bool]:
-        scale = 1 / (1 + DIAGONAL_SHARE / self.sums.width * self.sums.gram_diagonal())
-        return self.conjugate_gradients(descent, scale.__mul__, steps)
+    def factored(self, gram: Array) -> Inverse:
+        width = self.sums.width
+        upper = cholesky(gram, self.penalty * width)
 
-    def conjugate_gradients(self, descent: Array, inverse: Callable[[Array], Array], steps: int) -> tuple[Array, bool]:
+        def inverse(v: Array) -> Array:
+            solve_in_place(upper, solved := v * width)
+            return solved
+
+        return inverse
+
+    def estimate(self, curved: int) -> Inverse:
+        """A preconditioner: from a sample of the rows if there are plenty, or else from the diagonal."""
+        sums, size = self.sums, len(self.penalty)
+        stride, stiffness = curved // (SAMPLED_ROWS * size), curved / sums.width
+        if size <= LARGEST_MATRIX and stride > 1 and not 0.5 < self.sampled_stiffness / stiffness < 2:
+            self.sampled, self.sampled_stiffness = self.factored(sums.gram(stride=stride)), stiffness
+        if self.sampled is not None:
+            return self.sampled
+        return partial(np.multiply, 1 / (1 + DIAGONAL_SHARE / sums.width * sums.gram_diagonal()))
+
+    def conjugate_gradients(self, descent: Array, inverse: Inverse, steps: float) -> tuple[Array, bool]:
         direction, residual = np.zeros_like(descent), descent.copy()
         search = inverse(residual)
         size = inner(residual, search)
         goal = ACCURACY**2 * size
-        for step in range(steps):
+        for step in range(int(steps)):
             stop_if_abandoned()
             image = self.sums.gram_times(search)
             image *= 1 / self.sums.width

@@ -5,6 +5,9 @@
 with a smooth F as in `sums`. Each step minimises the penalty plus F's quadratic model over a working set of features,
 so that zeros are exact. The multipliers β are feasible once shrunk to ‖Xᵀβ‖∞ ≤ 1, and the duality gap there is
 ‖w‖₁ − w·Xᵀβ plus the rows' slack. A free bias is left out of the penalty.
+
+Where the classes can almost be separated, the model holds over short steps only. So C rises along a path from near
+zero: from the start if there are many features, and otherwise once a step has fallen short.
 """
 
 from __future__ import annotations
@@ -29,6 +32,9 @@ from widemargin.solvers.linear.sums import Sums
 from widemargin.solvers.linear.watch import Watch
 
 FEW_FEATURES = 200  # up to here, every feature is in the working set
+FIRST_PULL = 5.0  # the path starts at so many times the C that gives all zeros
+SETTLED, RISE = 0.1, 4.0  # C rises by this factor once a step gains less than this fraction of the loss
+SHORT = 0.1
 FEWEST_NEWCOMERS = 50
 ROUNDING = 1e-14  # of Xᵀβ, relative to the lengths of a column and of β
 ACCURACY = 0.01  # of a step's model, relative to the violation before it
@@ -146,11 +152,16 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False) ->
     step = 0.0
     sums.advance(step)
     lengths = np.sqrt(sums.gram_diagonal()) + 1e-100
+    widest = sums.width * float(np.abs(penalty * sums.pull()).max()) / FIRST_PULL
+    if len(w) > FEW_FEATURES:
+        sums.soften(max(widest, sums.width), recentre=False)
+        sums.advance(step)
+        widest = 0.0
     while True:
         if free_bias:
             settle_bias(sums, w, 0.0)
-        pull, loss = sums.pull(), sums.measure().loss
-        norm, shrink, gap = survey(w, pull, penalty, lengths, ROUNDING * math.sqrt(loss), urgency)
+        pull, (loss, _, softer_loss) = sums.pull(), sums.measure()
+        norm, shrink, gap = survey(w, pull, penalty, lengths, ROUNDING * math.sqrt(softer_loss), urgency)
         # Only a whole step lands on the model's zeros.
         if watch.stops_at(w, norm + loss, gap + sums.measure(shrink).slack, is_final=step == 1):
             return
@@ -164,9 +175,15 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False) ->
         sums.aim(direction := target - w)
         growth = inner(penalty, np.abs(target) - np.abs(w))
         gain = inner(pull, direction) - growth
-        if sums.along(1.0).value + growth <= loss - 0.01 * gain + ROUNDING * (norm + loss):
+        if sums.along(1.0).value + growth <= softer_loss - 0.01 * gain + ROUNDING * (norm + softer_loss):
             step, w = 1.0, target
         else:  # the penalty lies below its chord
             step = min(line_search(sums, growth, 0.0, 0.1 * gain), 1.0) if gain > 0 else 0.0
             w = w + step * direction
+        watch.note_gain(step * gain, norm + softer_loss)
+        if step < SHORT and widest > sums.width:
+            sums.soften(widest, recentre=False)
+            widest = 0.0
+        elif gain < SETTLED * softer_loss:
+            sums.soften(max(sums.width / RISE, sums.true_width), recentre=False)
         sums.advance(step)

@@ -40,8 +40,7 @@ def gram_changes(table: Array, chosen: Array, weights: Array) -> tuple[int, bool
 class RowLoss:
     """The sums that follow from each row's multiplier and curvature, whatever the loss."""
 
-    width = 1.0
-    is_smooth = True
+    width = true_width = 1.0
 
     def __init__(self, design: Design, cost: Array) -> None:
         self.design, self.shape = design, design.shape
@@ -55,13 +54,16 @@ class RowLoss:
     def pull(self) -> Array:
         return self.design.weighted_sum(self.table[MULTIPLIER])
 
-    def recentre(self, width: float) -> None:
-        self.table[ANCHOR], self.width = self.table[SHARE], width
+    def soften(self, width: float, recentre: bool) -> None:
+        self.width = width
+        if recentre and not self.true_width:
+            self.table[ANCHOR] = self.table[SHARE]
 
-    def gram(self, columns: Array | None = None) -> Array:
-        if columns is not None:
-            chosen, gram = np.flatnonzero(self.table[CURVATURE]), zero_square(len(columns) + 1)
-            self.design.add_gram(chosen, self.table[CURVATURE, chosen], gram, columns)
+    def gram(self, columns: Array | None = None, stride: int = 1) -> Array:
+        if columns is not None or stride > 1:
+            chosen = np.flatnonzero(self.table[CURVATURE])[::stride].copy()
+            gram = zero_square(self.design.size if columns is None else len(columns) + 1)
+            self.design.add_gram(chosen, stride * self.table[CURVATURE, chosen], gram, columns)
             return gram
         chosen, weights = np.empty(self.design.n_rows, np.int64), np.empty(self.design.n_rows)
         count, afresh = gram_changes(self.table, chosen, weights)
@@ -144,13 +146,15 @@ def band_terms(score: float, share: float, lower: float, upper: float, squared: 
 
 
 @jit(reorder=True)
-def band_measure(table: Array, squared: bool, shrink: float) -> tuple[float, float]:
-    loss = slack = 0.0
+def band_measure(table: Array, width: float, squared: bool, shrink: float, stretch: float) -> tuple[float, ...]:
+    loss = slack = strain = 0.0
     for i in range(table.shape[1]):
-        terms = band_terms(table[SCORE, i], shrink * table[SHARE, i], table[LOWER, i], table[UPPER, i], squared)
-        loss += table[COST, i] * terms[0]
-        slack += table[COST, i] * terms[1]
-    return loss, slack
+        cost, share = table[COST, i], table[SHARE, i]
+        terms = band_terms(stretch * table[SCORE, i], shrink * share, table[LOWER, i], table[UPPER, i], squared)
+        loss += cost * terms[0]
+        slack += cost * terms[1]
+        strain += cost * (share - table[ANCHOR, i]) ** 2
+    return loss, slack, strain * width / 2
 
 
 class BandLoss(RowLoss):
@@ -163,8 +167,7 @@ class BandLoss(RowLoss):
     def __init__(self, design: Design, cost: Array, lower: Array, upper: Array, squared: bool, width: float) -> None:
         super().__init__(design, cost)
         self.table[LOWER], self.table[UPPER] = lower, upper
-        self.is_smooth = squared
-        self.width, self.cap = (0.5, math.inf) if squared else (width, 1.0)
+        self.width, self.true_width, self.cap = (0.5, 0.5, math.inf) if squared else (width, 0.0, 1.0)
 
     def along(self, step: float) -> Along:
         return Along(*band_along(self.table, self.width, self.cap, step))
@@ -172,8 +175,8 @@ class BandLoss(RowLoss):
     def advance(self, step: float) -> int:
         return band_advance(self.table, self.width, self.cap, step)
 
-    def measure(self, shrink: float = 1.0) -> Measure:
-        return Measure(*band_measure(self.table, self.is_smooth, shrink))
+    def measure(self, shrink: float = 1.0, stretch: float = 1.0) -> Measure:
+        return Measure(*band_measure(self.table, self.width, self.true_width > 0, shrink, stretch))
 
 
 class LogisticLoss(RowLoss):
@@ -194,22 +197,22 @@ class LogisticLoss(RowLoss):
 
     def along(self, step: float) -> Along:
         losses, shares, curvatures = self.at(step)
-        cost, rates = self.table[COST], self.table[RATE]
+        cost, rates = self.table[COST] / self.width, self.table[RATE]
         return Along(inner(cost, losses), -inner(cost * rates, shares), inner(cost * rates, rates * curvatures))
 
     def advance(self, step: float) -> int:
         table = self.table
         self.losses, table[SHARE], curvatures = self.at(step)
         table[SCORE] += step * table[RATE]
-        table[MULTIPLIER], table[CURVATURE] = table[COST] * table[SHARE], table[COST] * curvatures
+        table[MULTIPLIER], table[CURVATURE] = table[COST] * table[SHARE] / self.width, table[COST] * curvatures
         return int(np.count_nonzero(table[CURVATURE]))
 
-    def measure(self, shrink: float = 1.0) -> Measure:
+    def measure(self, shrink: float = 1.0, stretch: float = 1.0) -> Measure:
         table = self.table
-        loss = inner(table[COST], self.losses)
+        loss, shrink = inner(table[COST], self.losses), shrink / self.width
         if shrink == 1:
-            return Measure(loss, 0.0)
+            return Measure(loss, 0.0, loss)
         # The slack is the relative entropy of the shrunk probabilities from the model's own.
         wrong = shrink * np.abs(table[SHARE])
         entropies = wrong * math.log(shrink) + (1 - wrong) * (np.log1p(-wrong) + self.losses)
-        return Measure(loss, inner(table[COST], entropies))
+        return Measure(loss, inner(table[COST], entropies), loss / self.width)

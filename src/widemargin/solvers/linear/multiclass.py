@@ -14,7 +14,7 @@ import numpy as np
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 from widemargin.solvers.linear.algebra import zero_square
-from widemargin.solvers.linear.descent import negligible, shuffle
+from widemargin.solvers.linear.descent import negligible, next_count, shuffle
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.rows import Rows, add, dot
 from widemargin.solvers.linear.sums import Along, Measure
@@ -81,23 +81,25 @@ def look(
 
 
 @jit(inline=True)
-def row_terms(scores: Array, blame: Array, i: int, label: int, shrink: float) -> tuple[float, float]:
+def row_terms(scores: Array, blame: Array, i: int, label: int, shrink: float, stretch: float) -> tuple[float, float]:
     """A row's loss and slack, for a cost of 1."""
     loss = blamed = 0.0
     for m in range(scores.shape[1]):
-        claim = 0.0 if m == label else 1 + scores[i, m] - scores[i, label]
+        claim = 0.0 if m == label else 1 + stretch * (scores[i, m] - scores[i, label])
         loss, blamed = max(loss, claim), blamed + blame[i, m] * claim
     return loss, loss - shrink * blamed
 
 
 @jit
-def measure(state: State, shrink: float) -> tuple[float, float]:
-    labels, cost, scores, _, _, blame = state
-    loss = slack = 0.0
+def measure(state: State, width: float, shrink: float, stretch: float) -> tuple[float, ...]:
+    labels, cost, scores, _, anchors, blame = state
+    loss = slack = strain = 0.0
     for i in range(len(labels)):
-        terms = row_terms(scores, blame, i, labels[i], shrink)
+        terms = row_terms(scores, blame, i, labels[i], shrink, stretch)
         loss, slack = loss + cost[i] * terms[0], slack + cost[i] * terms[1]
-    return loss, slack
+        for m in range(blame.shape[1]):
+            strain += cost[i] * (blame[i, m] - anchors[i, m]) ** 2
+    return loss, slack, strain * width / 2
 
 
 @jit
@@ -119,16 +121,17 @@ def add_projections(X: Rows, first: int, last: int, state: State, tied: Array, v
 @jit
 def sweep(
     X: Rows, state: State, squares: Array, w: Array, order: Array, visits: int, goal: float, seed: int, work: Array
-) -> None:
-    """As `descent.sweep`, with all of a row's multipliers in one step."""
+) -> int:
+    """As `descent.sweep`, with all of a row's multipliers in one step. Returns the visits left."""
     labels, cost, scores, _, _, blame = state
     claims, best, size, count, slack = work[0], work[1], X.width + 1, 0, 0.0
     for i in range(len(labels)):
-        if row_terms(scores, blame, i, labels[i], 1.0)[1] > 0:
+        if row_terms(scores, blame, i, labels[i], 1.0, 1.0)[1] > 0:
             order[count] = i
             count += 1
     while visits > 0 and count:
         shuffle(order, count, seed + visits)
+        count = min(count, visits)
         visits -= count
         least, slack, kept = negligible(goal, slack, len(labels)), 0.0, 0
         for k in range(count):
@@ -136,7 +139,7 @@ def sweep(
             for m in range(len(claims)):
                 scores[i, m] = dot(X, i, w, m * size)[0]
                 claims[m] = scores[i, m] + (m != labels[i])
-            row_slack = cost[i] * row_terms(scores, blame, i, labels[i], 1.0)[1]
+            row_slack = cost[i] * row_terms(scores, blame, i, labels[i], 1.0, 1.0)[1]
             slack += row_slack
             if row_slack > least:
                 order[kept] = i
@@ -146,13 +149,14 @@ def sweep(
                     if blame[i, m] != best[m]:
                         add(X, i, cost[i] * (blame[i, m] - best[m]), w, m * size)
                         blame[i, m] = best[m]
-        count = kept if slack > goal else 0
+        count = next_count(order, count, kept, slack <= goal, visits)
+    return visits
 
 
 class CrammerSinger:
     """`Sums` and `Descent` over data in memory."""
 
-    is_smooth = False
+    true_width = 0.0
 
     def __init__(self, design: Design, cost: Array, labels: Array, classes: int, width: float) -> None:
         self.design, self.shape, self.width = design, design.shape._replace(classes=classes), width
@@ -172,24 +176,22 @@ class CrammerSinger:
         self.tied = np.count_nonzero(self.state.blame, axis=1) * (self.state.cost > 0)
         return -(-int(self.tied[self.tied > 1].sum()) // self.shape.classes)
 
-    def measure(self, shrink: float = 1.0) -> Measure:
-        return Measure(*measure(self.state, shrink))
+    def measure(self, shrink: float = 1.0, stretch: float = 1.0) -> Measure:
+        return Measure(*measure(self.state, self.width, shrink, stretch))
 
     def pull(self) -> Array:
         return self.design.weighted_sum(((self.own - self.state.blame) * self.state.cost[:, None]).ravel())
 
-    def recentre(self, width: float) -> None:
-        self.state.anchors[:], self.width = self.state.blame, width
+    def soften(self, width: float, recentre: bool) -> None:
+        self.width = width
+        if recentre:
+            self.state.anchors[:] = self.state.blame
 
-    def ties(self) -> tuple[Array, Array, Array]:
-        """The curved rows, which of them each class is tied in, and the weight of each pair of tied classes."""
-        rows = np.flatnonzero(self.tied > 1)
-        return rows, (self.state.blame[rows] > 0).T.copy(), self.state.cost[rows] / self.tied[rows]
-
-    def gram(self, columns: Array | None = None) -> Array:
+    def gram(self, columns: Array | None = None, stride: int = 1) -> Array:
         """Each pair of tied classes a, b adds weight · (e_a − e_b)(e_a − e_b)ᵀ ⊗ xxᵀ."""
         size, classes = self.design.size, self.shape.classes
-        rows, is_tied, weights = self.ties()
+        rows = np.flatnonzero(self.tied > 1)[::stride]
+        is_tied, weights = (self.state.blame[rows] > 0).T.copy(), stride * self.state.cost[rows] / self.tied[rows]
         gram, spans = zero_square(size * classes), [slice(m * size, (m + 1) * size) for m in range(classes)]
         is_upper = np.tri(size, dtype=bool).T
         for a, b in itertools.combinations(range(classes), 2):
@@ -211,11 +213,14 @@ class CrammerSinger:
     def inverse_by_rows(self) -> None:
         return None
 
-    def descend(self, w: Array, visits: int, goal: float, seed: int) -> float:
+    def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
-        sweep(design.rows, self.state, design.row_squares, w, order, visits, goal, seed, self.work)
+        left = sweep(design.rows, self.state, design.row_squares, w, order, visits, goal, seed, self.work)
         design.times(w, self.state.scores.ravel())
-        return 0.0
+        return 0.0, visits - left
+
+    def aim_at_zero(self) -> None:
+        self.state.rates[:] = -self.state.scores
 
     def restart(self, w: Array, shrink: float) -> None:
         self.state.blame[:] = shrink * self.state.blame + (1 - shrink) * self.own

@@ -20,6 +20,7 @@ from widemargin.solvers.linear.watch import Watch
 
 FLAT = 0.02  # a line search ends where the slope is this fraction of the first
 NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard smooth problem
+SHORT, TOO_MANY, WIDEN, NARROWEST, SMOOTH = 0.03, 4, 10.0, 1e-9, 0.5
 SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of the slack
 
 
@@ -57,39 +58,68 @@ def settle_bias(sums: Sums, w: Array, reward: float) -> int:
     return sums.advance(0.0)
 
 
+class Schedule:
+    """Narrows the loss each time that its problem is nearly solved, and widens it when Newton's steps fall short."""
+
+    def __init__(self, sums: Sums) -> None:
+        self.sums = sums
+        self.steps = self.short_steps = 0
+        self.narrowest = sums.true_width or NARROWEST * sums.width
+
+    def next_width(self, step: float, is_settled: bool, needed: float) -> float | None:
+        """After a step. The slack must fall by the factor `needed`, which it does as the width's square."""
+        self.steps += 1
+        self.short_steps = self.short_steps + 1 if 0 < step < SHORT else 0
+        if self.short_steps >= TOO_MANY and not is_settled:
+            factor = WIDEN
+        elif is_settled and needed < 1 and self.sums.width > self.sums.true_width:
+            factor = NARROWING[(self.steps > 2) + (self.steps > 8)]
+            factor = factor * SMOOTH if self.sums.true_width else max(factor, math.sqrt(needed / 2))
+        else:
+            return None
+        self.steps = self.short_steps = 0
+        return max(self.sums.width * factor, self.narrowest)
+
+
 def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, reward: float = 0.0) -> None:
     """`sums` must stand at `start`. The answer is left with `watch`."""
     w, penalty = start.copy(), np.ones_like(start)
     penalty[-1] = not free_bias
-    directions = Directions(sums, penalty, watch.control)
-    step, steps_at_width, narrowest = 0.0, 0, 1e-9 * sums.width
-    has_moved = False  # with a small C, even w = 0 is within `tol`
+    directions, schedule = Directions(sums, penalty, watch.control), Schedule(sums)
+    step, has_moved = 0.0, False  # with a small C, even w = 0 is within `tol`
     while True:
         curved = sums.advance(step)
         if free_bias:
             curved = settle_bias(sums, w, reward)
-        loss, slack = sums.measure()
+        loss, slack, strain = sums.measure()
         held = penalty * w if free_bias else w
         descent = sums.pull()
         descent -= held
         if free_bias:
             descent[-1] = 0.0
-        primal = inner(held, held) / 2 + loss - reward * float(w[-1])
-        if watch.stops_at(w, primal, inner(descent, descent) / 2 + slack, is_final=has_moved):
+        length = inner(held, held)
+        answer, primal, gap = w, length / 2 + loss - reward * float(w[-1]), inner(descent, descent) / 2 + slack
+        if not sums.true_width and 0 < loss < length and not reward:
+            # Under a margin that is nearly hard, a slightly longer w clears the rows that rounding leaves inside it.
+            extra = watch.control.tol / 8
+            longer, residual = sums.measure(stretch=1 + extra), descent - extra * held
+            if longer.slack < slack:
+                answer, primal, slack = w * (1 + extra), (1 + extra) ** 2 * length / 2 + longer.loss, longer.slack
+                gap = inner(residual, residual) / 2 + slack
+        if watch.stops_at(answer, primal, gap, is_final=has_moved):
             return
 
         direction = directions.solve(descent, curved)
-        gain = inner(descent, direction)
-        step = 0.0
+        gain, step = inner(descent, direction), 0.0
         if gain > 0:
             sums.aim(direction)
             slope = inner(held, direction) - reward * float(direction[-1])
             step = line_search(sums, slope, inner(direction, penalty * direction), FLAT * gain)
+            watch.note_gain(step * gain, length + min(loss, strain))
         w, has_moved = w + step * direction, True
-        steps_at_width += 1
-        if not sums.is_smooth and gain <= SETTLED * slack and slack > 0.9 * (allowed := watch.allowed_gap(primal)):
+        is_settled = gain <= SETTLED * min(strain, slack)
+        width = schedule.next_width(step, is_settled, 0.9 * watch.allowed_gap(primal) / (slack or 1e-300))
+        if width is not None:
             sums.advance(step)
-            shrink = NARROWING[(steps_at_width > 2) + (steps_at_width > 8)]
-            shrink = max(shrink, math.sqrt(allowed / slack / 2))  # the slack falls as the width's square
-            sums.recentre(max(sums.width * shrink, narrowest))
-            step, steps_at_width = 0.0, 0
+            sums.soften(width, recentre=is_settled)
+            step = 0.0

@@ -7,9 +7,7 @@ would with the right solver from the start.
 
 from __future__ import annotations
 
-import itertools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,38 +19,45 @@ from widemargin.solvers.linear.descent import Descent
 from widemargin.solvers.linear.directions import FEWEST_STEPS
 from widemargin.solvers.linear.watch import Watch
 
-LONGEST_ROUND = 10**8
-MOST_ROUNDS = 200
-ROUND_GAIN = 0.01  # a round ends early when its rows' slack is this fraction of the gap before it
-EXACT_FINISH = 100 * CALL  # a Newton step that costs less is always taken
+FIRST_ROUND, SHORTEST_ROUND, LONGEST_ROUND = 6 * CALL, 30 * CALL, 5 * 10**8
+MOST_ROUNDS = 300
+ROUND_GAIN = 0.001  # a round ends early when its rows' slack is this fraction of the gap before it
+EXACT_FINISH = 100 * CALL  # a Newton step on a smooth loss that costs less is always taken
 NEAR = 0.5  # the relative gap under which Newton's method keeps the multipliers
+SOFTNESS = 0.02  # the least strain, beside ‖w‖², from which Newton's method starts well
 
 
-class Plan(NamedTuple):
-    visits: int
-    """To rows, in a round of coordinate descent."""
-    rounds: float
-    """How many cost as much as Newton's method would; 0 if they are no cheaper than its steps."""
-    ends_exactly: bool
-    """Whether Newton's method has the last word anyway."""
+class Budget:
+    """Coordinate descent's time, against what Newton's method is expected to need."""
 
+    def __init__(self, shape: Shape, is_smooth: bool) -> None:
+        self.visit, self.check = 30 + 2 * shape.pass_cost(1), 4 * CALL + shape.pass_cost()
+        self.passes = (3 if shape.size > shape.n_rows else 1) * shape.n_rows * self.visit
+        curved = shape.n_rows // 2
+        equations = min(shape.feature_factor_cost(curved), FEWEST_STEPS * shape.product_cost(curved))
+        step = 15 * CALL + 2 * shape.pass_cost() + equations
+        self.is_worth_trying = step > 1.5 * (self.check + shape.n_rows * self.visit)
+        self.ends_exactly = is_smooth and step < EXACT_FINISH
+        self.newton, self.trial = (3 * step, step / 8) if is_smooth else (25 * step, 3 * step)
+        self.spent, self.rounds = 0.0, 0
 
-def plan(shape: Shape, is_smooth: bool) -> Plan:
-    visit = 40 + 2 * shape.pass_cost(1)
-    passes = 3 if shape.size > shape.n_rows else 1
-    visits = int(min(max(passes * shape.n_rows, CALL / visit), LONGEST_ROUND / visit + 1))
-    curved = shape.n_rows // 2
-    iterative = 2 * FEWEST_STEPS * shape.product_cost(curved)
-    step = 15 * CALL + 2 * shape.pass_cost() + min(shape.feature_factor_cost(curved), iterative)
-    ratio = step / (4 * CALL + visits * visit + shape.pass_cost())
-    return Plan(visits, 0 if ratio < 1.5 else min(ratio * (4 if is_smooth else 20), MOST_ROUNDS), step < EXACT_FINISH)
+    @property
+    def visits(self) -> int:
+        """For the next round. Rounds grow, so that checking them costs little."""
+        length = max(self.passes, self.spent / 4, SHORTEST_ROUND if self.rounds else FIRST_ROUND)
+        return math.ceil(min(length, LONGEST_ROUND) / self.visit)
 
+    def spend(self, visits: int) -> None:
+        self.spent += visits * self.visit + self.check
+        self.rounds += 1
 
-def is_promising(done: int, budget: float, violation: float, tol: float) -> bool:
-    """Whether coordinate descent would finish within a fresh budget, at its average rate so far."""
-    if done < max(budget / 10, 1) or violation <= tol:
-        return True
-    return done < 2 * budget and violation < 1 and done * math.log(tol) / math.log(violation) < done + budget
+    def goes_on(self, violation: float, tol: float) -> bool:
+        """Whether to stay with coordinate descent: after its trial, if at its average rate it would finish first."""
+        if not self.rounds or violation <= tol:
+            return not (self.rounds and self.ends_exactly)
+        if self.rounds >= MOST_ROUNDS or self.spent > 2 * self.newton:
+            return False
+        return self.spent < self.trial or self.spent * math.log(tol) > (self.spent + self.newton) * math.log(violation)
 
 
 def nearest_dual(loss: Descent, start: Array) -> Array:
@@ -67,29 +72,30 @@ def nearest_dual(loss: Descent, start: Array) -> Array:
 
 def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
     """`loss` must stand at `start`, which is zero unless it `is_warm`. The answer is left with `watch`."""
-    visits, budget, ends_exactly = plan(loss.shape, loss.is_smooth)
-    if not budget or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
+    budget = Budget(loss.shape, loss.true_width > 0)
+    if not budget.is_worth_trying or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
         newton.minimise(loss, watch, start)
         return
     w, mismatch = nearest_dual(loss, start) if is_warm else start, 0.0
-    for done in itertools.count():
-        value, slack = loss.measure()
-        primal, gap = inner(w, w) / 2 + value, slack + mismatch
-        if done and ends_exactly and gap <= watch.allowed_gap(primal):
-            break
-        if done and not is_promising(done, budget, min(gap / (primal or 1.0), watch.violation), watch.control.tol):
-            break
-        if watch.stops_at(w, primal, gap, is_final=done > 0):
-            return
-        w = w.copy()
-        mismatch = loss.descend(w, visits, max(ROUND_GAIN * gap, watch.allowed_gap(primal - gap) / 4), done)
-
-    if gap > NEAR * primal:  # the multipliers are of little use, and w is often far too long
-        loss.aim(-w)
+    while True:
+        value, slack, strain = loss.measure()
         length = inner(w, w)
+        primal, gap = length / 2 + value, slack + mismatch
+        if not budget.goes_on(min(gap / (primal or 1.0), watch.violation), watch.control.tol):
+            break
+        if watch.stops_at(w, primal, gap, is_final=budget.rounds > 0):
+            return
+        w, goal = w.copy(), max(ROUND_GAIN * gap, watch.allowed_gap(primal - gap) / 4)
+        mismatch, visits = loss.descend(w, budget.visits, goal, budget.rounds)
+        budget.spend(visits)
+
+    if 0 < strain < SOFTNESS * length and gap > watch.allowed_gap(primal):  # a margin that is nearly hard
+        loss.soften(loss.width * SOFTNESS * length / strain, recentre=True)
+    elif gap > NEAR * primal:  # the multipliers are of little use, and w is often far too long
+        loss.aim_at_zero()
         step = newton.line_search(loss, -length, length, 0.01 * (primal - gap), 0.5)
         loss.advance(step)
         w = w * (1 - step)
-    elif not loss.is_smooth:
-        loss.recentre(loss.width * max(gap / primal, 1e-3))
+    elif not loss.true_width:
+        loss.soften(loss.width * max(gap / primal, 1e-3), recentre=True)
     newton.minimise(loss, watch, w)

@@ -4,8 +4,9 @@ The data term is F(w) = Σᵢ costᵢ · loss(zᵢ) with scores z = Xw. Its mult
 each row's score and multiplier, starting from w = 0. Whatever it returns is a sum over rows, so that data in several
 places can be served by one implementation in each place, and adding up their answers.
 
-A loss with a kink is minimised as a series of smooth ones (an augmented Lagrangian): the kink is rounded off over
-`width`, around the multipliers of the previous round. Only `measure` speaks of the true loss.
+A stiff loss is minimised as a series of softer ones, whose curvature is in inverse proportion to their `width`. For a
+smooth loss, that is a path of rising C. A kink is rounded off over the width, around the multipliers of an earlier
+point, as in the augmented Lagrangian method. Only `measure` speaks of the true loss.
 """
 
 from __future__ import annotations
@@ -30,13 +31,16 @@ class Measure(NamedTuple):
 
     loss: float
     slack: float
+    strain: float
+    """What the softer loss charges for the multipliers' distance from their centre: the scale of its problem."""
 
 
 class Sums(Protocol):
     shape: Shape
     width: float
     """The Hessian is the weighted Gram matrix that the methods below describe, divided by this."""
-    is_smooth: bool
+    true_width: float
+    """The width at which the loss is the true one: 0 for a kink."""
 
     def aim(self, direction: Array) -> None:
         """Choose the line through the present point."""
@@ -47,17 +51,20 @@ class Sums(Protocol):
     def advance(self, step: float) -> int:
         """Move along the line. Returns how many rows have curvature there."""
 
-    def measure(self, shrink: float = 1.0) -> Measure:
-        """At the present scores, and the present multipliers times `shrink`."""
+    def measure(self, shrink: float = 1.0, stretch: float = 1.0) -> Measure:
+        """At the present multipliers times `shrink` and, for a kink, the present scores times `stretch`."""
 
     def pull(self) -> Array:
         """Xᵀβ, which is minus the gradient."""
 
-    def recentre(self, width: float) -> None:
-        """Round the kink off anew, around the present multipliers. It takes effect at the next `advance`."""
+    def soften(self, width: float, recentre: bool) -> None:
+        """Change the width, and if asked, centre a kink on the present multipliers. An `advance` must follow."""
 
-    def gram(self, columns: Array | None = None) -> Array:
-        """A padded upper triangle, not to be written to: on all columns, or on those listed and the bias."""
+    def gram(self, columns: Array | None = None, stride: int = 1) -> Array:
+        """A padded upper triangle, not to be written to: on all columns, or on those listed and the bias.
+
+        With a `stride`, it is estimated from one curved row in so many.
+        """
 
     def gram_diagonal(self) -> Array: ...
 

@@ -37,10 +37,15 @@ class Watch:
 
     @property
     def violation(self) -> float:
-        return self.gap / max(abs(self.primal), self.floor)
+        return self.gap / max(abs(self.primal), self.floor) if self.primal < math.inf else math.inf
 
     def allowed_gap(self, primal: float) -> float:
         return self.control.tol * max(abs(primal), self.floor)
+
+    def note_gain(self, gain: float, scale: float) -> None:
+        """A step lowered a softer objective, of about this scale, by so much."""
+        if gain > RESOLUTION * scale:
+            self.last_gain = self.n_iter
 
     def stops_at(self, weights: Array, primal: float, gap: float, is_final: bool = True) -> bool:
         """Note a point, whose array must not change later. Unless it `is_final`, only a limit stops the solver."""
@@ -51,8 +56,7 @@ class Watch:
         if primal < self.primal - noise or primal - gap > self.dual + noise or gap < self.gap / 2:
             self.last_gain = self.n_iter
         self.dual = max(self.dual, primal - gap)
-        is_met = gap <= self.allowed_gap(primal)
-        if is_met or primal <= self.primal:
+        if gap <= self.allowed_gap(primal) or primal <= self.primal:
             self.weights, self.primal, self.gap = weights, primal, gap
         if self.primal - self.dual > noise:  # otherwise the difference has no digits
             self.gap = min(self.gap, self.primal - self.dual)
@@ -61,19 +65,20 @@ class Watch:
         if control.progress.bar is not None:
             done = math.log(max(self.violation, control.tol)) / math.log(min(control.tol, 0.5))
             control.progress.report(self, min(max(done, 0.0), 1.0), self.violation)
-        if self.n_iter >= control.max_iter:
+        if self.gap <= self.allowed_gap(self.primal) and (is_final or gap == 0):
+            self.status = "converged"
+        elif self.n_iter >= control.max_iter:
             self.status = "max_iter"
         elif control.seconds_left <= 0:
             self.status = "max_time"
         elif self.n_iter - self.last_gain >= PATIENCE:
-            self.status = "precision"
-        elif not (is_met and (is_final or gap == 0)):
+            self.status = "converged" if self.violation <= control.tol else "precision"
+        else:
             self.n_iter += 1
             return False
         return True
 
     def solution(self) -> Solution:
-        status = "converged" if self.violation <= self.control.tol else self.status
         self.control.progress.report(self, 1.0, self.violation)
         primal, gap = self.primal * self.unit, self.gap * self.unit
-        return Solution(self.weights, Certificate(status, self.violation, primal, primal - gap, gap, self.n_iter))
+        return Solution(self.weights, Certificate(self.status, self.violation, primal, primal - gap, gap, self.n_iter))
