@@ -23,7 +23,7 @@ from widemargin.machine.threads import threads
 from widemargin.training.diagnosis import may_be_trivial, why_trivial
 from widemargin.training.formulations import Formulation, HardMargin, NuMargin, SoftMargin
 from widemargin.training.model import Model
-from widemargin.training.train import Data
+from widemargin.training.train import Data, Trained
 
 
 class KernelClassifier(ClassifierMixin, KernelEstimator):
@@ -123,6 +123,10 @@ class SVC(KernelClassifier):
     ----------
     {attributes}
     {classifier_attributes}
+    loo_bound_ : float
+        The share of support vectors among the rows with any weight. It bounds the leave-one-out error rate of the vote,
+        with `gamma` and the class weights held fixed, if the kernel is positive semidefinite and each pair of classes
+        has a free support vector. `leave_one_out` gives the error itself.
 
     Examples
     --------
@@ -162,6 +166,11 @@ class SVC(KernelClassifier):
 
     def _formulation(self) -> Formulation:
         return HardMargin() if math.isinf(self.C) else SoftMargin(float(self.C))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, calibration_seed: int | None = None) -> tuple[Data, Trained]:
+        data, trained = super()._fit(X, y, sample_weight, calibration_seed)
+        self.loo_bound_ = len(self.support_) / int(np.count_nonzero(data.weights))
+        return data, trained
 
 
 @with_shared_docs
