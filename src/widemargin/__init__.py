@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from widemargin.analysis.held_out import leave_one_out as leave_one_out
     from widemargin.analysis.margins import margin_report as margin_report
     from widemargin.analysis.report import MarginReport as MarginReport
     from widemargin.estimators.classifiers import SVC as SVC
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from widemargin.selection.notices import GridEdgeWarning as GridEdgeWarning
     from widemargin.selection.search import GridSearchCV as GridSearchCV
     from widemargin.selection.search import RandomizedSearchCV as RandomizedSearchCV
+    from widemargin.selection.validation import cross_val_predict as cross_val_predict
+    from widemargin.selection.validation import cross_val_score as cross_val_score
+    from widemargin.selection.validation import permutation_test_score as permutation_test_score
     from widemargin.solvers.certificate import Certificate as Certificate
 
 # Names load on first use, so that a command that needs no scikit-learn does not wait for it.
@@ -35,10 +39,14 @@ _HOMES = {
     "TrivialModelWarning": "estimators.reporting",
     "GridSearchCV": "selection.search",
     "RandomizedSearchCV": "selection.search",
+    "cross_val_score": "selection.validation",
+    "cross_val_predict": "selection.validation",
+    "permutation_test_score": "selection.validation",
     "GridEdgeWarning": "selection.notices",
     "Certificate": "solvers.certificate",
     "margin_report": "analysis.margins",
     "MarginReport": "analysis.report",
+    "leave_one_out": "analysis.held_out",
 }
 __all__ = list(_HOMES)
 

@@ -26,6 +26,7 @@ from widemargin.selection.study import Part, Sample
 from widemargin.solvers.control import NO_LIMIT
 from widemargin.training.folds import Fold, FoldFit, Job, fit_jobs, grouped
 from widemargin.training.model import Model
+from widemargin.training.train import check_domain
 
 KERNEL_SVMS = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
 LINEAR_SVMS = (LinearSVC, LinearSVR)
@@ -118,6 +119,8 @@ def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) 
     reader = clone(next(iter(candidates.values())))
     try:
         X, offsets = one_data_set(reader, parts, blind)
+        if any(svm.kernel == "chi2" for svm in candidates.values()):
+            check_domain("chi2", X.data if sp.issparse(X) else X)
     except (TypeError, ValueError):
         return
 
@@ -154,6 +157,7 @@ def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) 
         if fit.fits.status.any():
             warn_if_unconverged(estimator, fit.fits.certificates(definite=False))
         yield Fitted(c, p, estimator, fit.seconds, fit.support_fraction, inputs)
+        del fit
 
 
 def one_data_set(reader: Any, parts: Sequence[Part], blind: bool) -> tuple[Any, dict[int, int]]:

@@ -21,7 +21,7 @@ from sklearn.utils.validation import _check_method_params, _num_samples
 from widemargin.estimators.reporting import TrivialModelWarning
 from widemargin.machine.threads import threads
 from widemargin.selection.grids import natural_axes, search_outwards, warn_of_edges
-from widemargin.selection.notices import each_warning_once
+from widemargin.selection.notices import each_warning_once, progress_of
 from widemargin.selection.study import Outcome, Scoring, Split, Study, splits_of
 from widemargin.selection.units import Outcomes, final_svm, plan, prefix_of, run_units
 
@@ -86,10 +86,10 @@ class SharedSearch(BaseSearchCV):
         raise NotImplementedError
 
     def _cross_validate(self, study: Study, candidates: list[dict[str, Any]], splits: list[Split]) -> Outcomes:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress_of(len(candidates) * len(splits), self.verbose) as advance:
             warnings.simplefilter("ignore", TrivialModelWarning)  # any wide grid has such corners; the refit may warn
             units = plan(study, self.estimator, candidates, splits)
-            return run_units(study, units, self.n_jobs, self.pre_dispatch, self.verbose)
+            return run_units(study, units, self.n_jobs, advance, self.pre_dispatch)
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Cross-validate every candidate, and refit the best. `params` may hold `groups` and `sample_weight`."""

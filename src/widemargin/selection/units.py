@@ -20,7 +20,6 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from widemargin.machine.threads import threads
 from widemargin.selection.fits import KERNEL_SVMS, LINEAR_SVMS, Fitted, fingerprint, fit_alone, kernel_fits, linear_fits
-from widemargin.selection.notices import progress_of
 from widemargin.selection.study import Outcome, Part, Sample, Split, Study
 from widemargin.training.folds import grouped
 
@@ -74,20 +73,22 @@ def plan(study: Study, estimator: Any, settings: Sequence[dict[str, Any]], split
     return units
 
 
-def run_units(study: Study, units: Sequence[Unit], n_jobs: int | None, pre_dispatch: Any, verbose: int) -> Outcomes:
+def run_units(
+    study: Study, units: Sequence[Unit], n_jobs: int | None, advance: Callable[[], Any], pre_dispatch: Any = "2*n_jobs"
+) -> Outcomes:
     """SVMs run here, on `n_jobs` threads. Other estimators run on joblib's workers."""
     outcomes: Outcomes = {}
-    foreign = [unit for unit in units if not shares_work(study, next(iter(unit.candidates.values())))]
-    with progress_of(sum(len(unit.candidates) * len(unit.splits) for unit in units), verbose) as advance:
-        for unit in units:
-            if shares_work(study, first := next(iter(unit.candidates.values()))):
-                own = final_svm(first).n_jobs
-                with threads(n_jobs or (own if isinstance(own, int) else None)):
-                    outcomes |= run_unit(study, unit, advance)
-        if foreign:
-            for done in Parallel(n_jobs, pre_dispatch=pre_dispatch)(delayed(run_unit)(study, each) for each in foreign):
-                outcomes |= done
-                advance()
+    foreign = []
+    for unit in units:
+        if shares_work(study, first := next(iter(unit.candidates.values()))):
+            own = final_svm(first).n_jobs
+            with threads(n_jobs or (own if isinstance(own, int) else None)):
+                outcomes |= run_unit(study, unit, advance)
+        else:
+            foreign.append(delayed(run_unit)(study, unit))
+    for done in Parallel(n_jobs, pre_dispatch=pre_dispatch)(foreign) if foreign else ():
+        outcomes |= done
+        advance()
     return outcomes
 
 

@@ -111,24 +111,30 @@ class FoldFit:
 def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Exception]]:
     """Yield each job's number with its fit, or with the error that stopped it and the jobs solved beside it.
 
-    X is what `train` takes, for the whole data set. Ask a fit for its decisions before taking the next: the memory
-    of its kernel is used again.
+    X is what `train` takes, for the whole data set. Use a fit and let go of it before taking the next: the memory
+    of its kernel is needed again.
     """
-    shared = SharedKernels(X, [job.fold.data for job in jobs])
+    shared = SharedKernels(X, [fold.data for fold in dict.fromkeys(job.fold for job in jobs)])
     kernels = [shared.resolve(job.settings, job.fold.data) for job in jobs]
-    users = grouped(range(len(jobs)), lambda n: (kernels[n], jobs[n].settings.cache_size))
-    shared.expect([(kernels[numbers[0]], len(numbers)) for numbers in users])
-    for numbers in sorted(users, key=lambda numbers: getattr(kernels[numbers[0]], "name", "")):
-        began, kernel = time.perf_counter(), kernels[numbers[0]]
-        try:
-            source = shared.source(kernel, jobs[numbers[0]].settings.cache_size)
-        except Exception as error:
-            yield from ((n, error) for n in numbers)
-            continue
-        setup = (time.perf_counter() - began) / len(numbers)
-        for batch in batches(grouped(numbers, lambda n: jobs[n].fold), jobs):
-            yield from along_paths(X, kernel, source, {n: jobs[n] for n in batch}, setup)
-        del source
+    for family in grouped(range(len(jobs)), lambda n: (getattr(kernels[n], "measure", 0), jobs[n].settings.cache_size)):
+        users = grouped(family, kernels.__getitem__)
+        members = [kernels[numbers[0]] for numbers in users]
+        for kernel, numbers in zip(members, users, strict=True):
+            began = time.perf_counter()
+            try:
+                source = shared.source(kernel, members, len(family), jobs[family[0]].settings.cache_size)
+            except refusals(kernel) as error:
+                yield from ((n, error) for n in numbers)
+                continue
+            setup = (time.perf_counter() - began) / len(numbers)
+            for batch in batches(grouped(numbers, lambda n: jobs[n].fold), jobs):
+                yield from along_paths(X, kernel, source, {n: jobs[n] for n in batch}, setup)
+            del source  # before the next is made
+
+
+def refusals(kernel: KernelChoice) -> type[Exception]:
+    """What a fit raises if its problem is at fault. A user's function may raise anything."""
+    return Exception if callable(kernel) else ValueError
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -167,7 +173,7 @@ def along_paths(
                 fits = fitter.fit(form, joined)
             parts = divided(fits, [tasks[fold] for fold in folds])
             sigmoids = [calibrate(fitter, jobs[n], tasks[jobs[n].fold], parts[i]) for i, n in enumerate(numbers)]
-        except Exception as error:
+        except refusals(kernel) as error:
             yield from ((n, error) for n in numbers)
             continue
         seconds = setup + (time.perf_counter() - began) / len(numbers)

@@ -11,20 +11,26 @@ import numpy as np
 from widemargin.kernels.custom import count_rows
 from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.gamma import scale_gamma
+from widemargin.kernels.measures import Measures
 from widemargin.kernels.table import Table
+from widemargin.machine import memory
 from widemargin.machine.arrays import Array
 from widemargin.training.sources import KernelChoice, Source
 from widemargin.training.train import Data, Settings
+
+LARGEST_STORE = 2**31  # bytes
+STORING = 4.0  # cycles to write a value, in both precisions
+READING = 1.0
+USED = 0.5  # about how much of the Gram matrix one fit computes
 
 
 class SharedKernels:
     """The kernels of X, for folds whose `X` holds row numbers."""
 
     def __init__(self, X: Any, folds: Sequence[Data]) -> None:
-        self.X, self.size = X, count_rows(X)
-        self.folds = list({id(fold): fold for fold in folds}.values())
+        self.X, self.size, self.folds = X, count_rows(X), folds
         self.resolved: dict[tuple[Settings, int], KernelChoice] = {}
-        self.uses: list[tuple[KernelChoice, int]] = []
+        self.measures: Measures | None = None
 
     @cached_property
     def table(self) -> Table:
@@ -44,9 +50,6 @@ class SharedKernels:
             )
             self.resolved[key] = KernelFunction(settings.kernel, *parameters)
         return self.resolved[key]
-
-    def expect(self, uses: list[tuple[KernelChoice, int]]) -> None:
-        self.uses = uses
 
     @cached_property
     def classes(self) -> Array:
@@ -68,6 +71,32 @@ class SharedKernels:
             for fold in self.folds
         )
 
-    def source(self, kernel: KernelChoice, cache_size: float | None) -> Source:
-        rows = self.table if isinstance(kernel, KernelFunction) else self.X
-        return Source.of(kernel, rows, self.classes, self.largest_task, cache_size)
+    def source(self, kernel: KernelChoice, family: Sequence[Any], fits: int, cache_size: float | None) -> Source:
+        """Ask for the kernels of a `family`, which have one measure and serve so many `fits`, in turn.
+
+        Each takes over the memory of the one before.
+        """
+        if not isinstance(kernel, KernelFunction):
+            return Source.of(kernel, self.X, self.classes, self.largest_task, cache_size)
+        if kernel == family[0]:
+            self.measures = None
+            if self.worth_storing(family, fits, cache_size):
+                self.measures = Measures(max(family, key=lambda each: each.gamma), self.table, self.classes)
+        measures, is_last = self.measures, kernel == family[-1]
+        if measures is None and self.worth_storing([kernel], fits // len(family), cache_size):
+            measures, is_last = Measures(kernel, self.table, self.classes), True
+        if measures is None:
+            return Source.of(kernel, self.table, self.classes, self.largest_task, cache_size)
+        kernels = measures.kernels(kernel, True, is_last)
+        return Source(kernels, None if cache_size is None else memory.budget(cache_size) // 32)
+
+    def worth_storing(self, family: Sequence[KernelFunction], fits: int, cache_size: float | None) -> bool:
+        computing = 1 + self.table.row_length / 15
+        if family[0].name == "linear":  # products go through w
+            computing *= min(1, 64 / self.largest_task)
+        if fits * USED * (computing - READING) < computing + STORING * (1 + len(family)):
+            return False
+        needed = Measures.bytes_needed(self.size, len(family))
+        if cache_size is not None:
+            return needed <= memory.budget(cache_size) // 2
+        return needed <= memory.MEGABYTE or needed <= min(LARGEST_STORE, memory.spare_bytes() // 2)

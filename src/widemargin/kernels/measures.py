@@ -1,0 +1,94 @@
+"""The distances or dot products of all pairs of rows, kept so that each further γ costs one pass over memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.kernels.base import Kernels, padded
+from widemargin.kernels.functions import Formula, KernelFunction
+from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
+from widemargin.kernels.stored import MatrixKernel, Store, gram_matrix
+from widemargin.kernels.sweep import Parameters
+from widemargin.kernels.table import Table
+from widemargin.machine import elementary
+from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.threads import parallel_ranges
+from widemargin.machine.vectors import Pointer, Value, lanes, loop, routine, when, where
+
+NEGLIGIBLE = 1e-24  # as float32, and times a multiplier, anything smaller would be subnormal and slow
+ROUNDINGS = 6  # in float32: the value, its weight, their product, and a sum of four
+
+
+class Unshaped(KernelFunction):
+    """A kernel's measure, without its formula."""
+
+    @property
+    def formula(self) -> Formula:
+        measure = super().formula.measure
+        return Formula(measure.name, measure, lambda xp, m, p: m, lambda p, reach: (reach, 1.0))
+
+
+class Measures:
+    """Serves kernels that have the measure of `steepest`, and no larger γ.
+
+    Rows are stored class by class, so that the values of a pair of classes lie together. The rows of a tile must come
+    from one of the `classes`, or from one and then another.
+    """
+
+    def __init__(self, steepest: KernelFunction, table: Table, classes: Array) -> None:
+        order = np.argsort(classes, kind="stable")
+        self.classes, self.place = classes, np.argsort(order)
+        self.kernel = FusedKernel(Unshaped(*steepest), Table.of(table.matrix[order], table.columns is not None))
+        self.values = gram_matrix(self.kernel)
+        self.spare: dict[str, Array] = {}
+
+    @staticmethod
+    def bytes_needed(rows: int, kernels: int) -> int:
+        return rows * int(padded(rows, np.dtype(np.float32))) * (12 if kernels == 1 else 20)
+
+    def kernels(self, function: KernelFunction, with_rough: bool, is_last: bool) -> Kernels:
+        """These take the memory of the kernels served before them, and the last takes that of the measures."""
+        like = FusedKernel(function, self.kernel.table, stored=(self.kernel.encoding, self.kernel.encoded))
+        with_rough &= 1 / FLOAT32_RANGE < like.scale.max() ** 2 < FLOAT32_RANGE
+        exact = self.values if is_last else self.buffer("float64")
+        rough = self.buffer("float32") if with_rough else np.empty((0, 0), np.float32)
+        shape, parameters = routine(apply_formula, function.formula), Parameters.of(function, 1.0)
+        width = self.values.shape[1]
+        parallel_ranges(
+            lambda top, bottom: shape(self.values, parameters, exact, rough, rough.size, top * width, bottom * width),
+            len(self.values),
+            4 * width,
+        )
+        rounding = ROUNDINGS * np.finfo(np.float32).eps / 2 * like.scale * like.scale.max()
+        return Kernels(self.stored(exact, like, 0.0), self.stored(rough, like, rounding) if with_rough else None)
+
+    def buffer(self, dtype: str) -> Array:
+        if dtype not in self.spare:
+            self.spare[dtype] = aligned_empty(self.values.size, dtype).reshape(self.values.shape)
+        return self.spare[dtype]
+
+    def stored(self, matrix: Array, like: FusedKernel, rounding: Array | float) -> MatrixKernel:
+        kernel = MatrixKernel(matrix, like)
+        slots = np.tile(self.place * matrix.shape[1], (self.classes.max() + 1, 1))
+        kernel.store = Store(kernel.store.values, slots, self.classes, self.place)
+        kernel.scale, kernel.error = like.scale[self.place], (like.error + rounding)[self.place]
+        return kernel
+
+
+def apply_formula(
+    formula: Formula,
+    measures: Pointer,
+    parameters: Any,
+    exact: Pointer,
+    rough: Pointer,
+    rough_size: Value,
+    start: Value,
+    stop: Value,
+) -> None:
+    step = 2 * lanes(exact.dtype)
+    for at in loop(start, stop, step):
+        exact[at] = values = formula.value(elementary, measures.vector(at, step), parameters)
+        with when(rough_size > 0):
+            rough[at] = where(abs(values) > NEGLIGIBLE, values, 0.0).astype(rough.dtype)
