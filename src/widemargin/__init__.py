@@ -18,6 +18,14 @@ if TYPE_CHECKING:
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.estimators.reporting import TrivialModelWarning as TrivialModelWarning
+    from widemargin.persistence.conversion import to_sklearn as to_sklearn
+    from widemargin.persistence.model_files import load as load
+    from widemargin.persistence.model_files import save as save
+    from widemargin.persistence.originals import load_liblinear as load_liblinear
+    from widemargin.persistence.originals import load_libsvm as load_libsvm
+    from widemargin.persistence.originals import save_liblinear as save_liblinear
+    from widemargin.persistence.originals import save_libsvm as save_libsvm
+    from widemargin.persistence.table_model import TableModel as TableModel
     from widemargin.selection.notices import GridEdgeWarning as GridEdgeWarning
     from widemargin.selection.search import GridSearchCV as GridSearchCV
     from widemargin.selection.search import RandomizedSearchCV as RandomizedSearchCV
@@ -47,6 +55,14 @@ _HOMES = {
     "margin_report": "analysis.margins",
     "MarginReport": "analysis.report",
     "leave_one_out": "analysis.held_out",
+    "save": "persistence.model_files",
+    "load": "persistence.model_files",
+    "TableModel": "persistence.table_model",
+    "to_sklearn": "persistence.conversion",
+    "load_libsvm": "persistence.originals",
+    "save_libsvm": "persistence.originals",
+    "load_liblinear": "persistence.originals",
+    "save_liblinear": "persistence.originals",
 }
 __all__ = list(_HOMES)
 

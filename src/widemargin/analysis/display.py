@@ -21,7 +21,9 @@ class Summary(NamedTuple):
 
 
 def cell(column: str, value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) and column not in ("label", "rival") else str(value)
+    if not isinstance(value, float) or column in ("label", "rival"):
+        return str(value)
+    return f"{round(value, 10) if column == 'slack' else value:.4g}"
 
 
 def printable(text: str) -> str:
