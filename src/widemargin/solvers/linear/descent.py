@@ -11,6 +11,8 @@ import numpy as np
 
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
+from widemargin.solvers.linear.algebra import inner
+from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.losses import COST, LOWER, RATE, SCORE, SHARE, UPPER, BandLoss, band_terms, clip
 from widemargin.solvers.linear.rows import Rows, add, dot, prefetch
 from widemargin.solvers.linear.sums import Sums
@@ -18,6 +20,7 @@ from widemargin.solvers.linear.sums import Sums
 BIAS_SHARE = 0.03  # of a row's squared length, that its bias feature may add to the stiffness of a step
 CATCH_UP = 0.005
 FEW_ROWS = 200  # they take too few steps to catch up
+GENTLE = 0.1  # how far a row can move its own score, beside the kink's first width
 SPARE_PASSES = 4  # a round with so many left looks at all rows again, which saves returning to Python
 
 
@@ -26,6 +29,9 @@ class Descent(Sums, Protocol):
 
     def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
         """Update w by visiting rows until their slack is under `goal`. Returns ½‖w − Xᵀβ‖² and the visits used."""
+
+    def is_gentle(self) -> bool:
+        """Whether costs are so small that most multipliers go straight to a bound, which takes very few passes."""
 
     def aim_at_zero(self) -> None:
         """`aim(-w)`, without a pass over the data."""
@@ -112,12 +118,19 @@ def sweep(
     return owed, visits
 
 
+def is_gentle(design: Design, cost: Array, width: float) -> bool:
+    return inner(cost, design.row_squares) < GENTLE * width * design.n_rows
+
+
 class BandDescent(BandLoss):
     def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
         owed, left = sweep(design.rows, self.table, design.row_squares, self.cap, w, order, visits, goal, seed)
         design.times(w, self.table[SCORE])
         return float(w[-1] - owed) ** 2 / 2, visits - left
+
+    def is_gentle(self) -> bool:
+        return not self.true_width and is_gentle(self.design, self.table[COST], self.width)
 
     def aim_at_zero(self) -> None:
         self.table[RATE] = -self.table[SCORE]

@@ -13,7 +13,7 @@ import numpy as np
 from widemargin.machine.arrays import Array, Matrix, aligned_empty, read_only
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_map, stop_if_abandoned
-from widemargin.solvers.linear.algebra import add_gram, padded, zero_square
+from widemargin.solvers.linear.algebra import LARGEST_MATRIX, add_gram, padded, zero_square
 from widemargin.solvers.linear.costs import Shape
 from widemargin.solvers.linear.rows import DenseRows, Rows, SparseRows, add, add_squares, dot, scatter_outer, square
 
@@ -97,6 +97,7 @@ class Design:
         else:
             self.rows = SparseRows(read_only(X.data), read_only(X.indices), read_only(X.indptr), width, self.bias)
         self.shape = Shape(self.n_rows, self.size, X.size / max(self.n_rows, 1) + 1, not isinstance(X, np.ndarray))
+        self.kept_row_gram: Array | None = None
         work = self.shape.pass_cost()
         most = min(MOST_PIECES, X.size / (16 * self.size))  # each piece of a sum needs a vector of its own
         self.pieces = cut(self.n_rows, max(min(work / PIECE_NANOSECONDS, most), work / SLICE_NANOSECONDS))
@@ -167,7 +168,14 @@ class Design:
         return Design(rows[:, columns] if self.shape.is_sparse else rows.take(columns, axis=1), self.bias)
 
     def row_gram(self, chosen: Array) -> Array:
-        """The inner products among the chosen rows."""
+        """The inner products among the chosen rows, which rise. If these are most of a few rows, all are kept."""
+        if self.n_rows > min(3 * len(chosen), LARGEST_MATRIX):
+            return self.inner_products(chosen)
+        if self.kept_row_gram is None:
+            self.kept_row_gram = self.inner_products(np.arange(self.n_rows))
+        return self.kept_row_gram.take(chosen, axis=0).take(chosen, axis=1)
+
+    def inner_products(self, chosen: Array) -> Array:
         out, width = zero_square(len(chosen) + 1), self.size - 1
         step = width if self.shape.is_sparse else COPIED_ENTRIES // len(chosen)
         for first in range(0, width, step):

@@ -14,7 +14,7 @@ import numpy as np
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 from widemargin.solvers.linear.algebra import zero_square
-from widemargin.solvers.linear.descent import negligible, next_count, shuffle
+from widemargin.solvers.linear.descent import is_gentle, negligible, next_count, shuffle
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.rows import Rows, add, dot
 from widemargin.solvers.linear.sums import Along, Measure
@@ -218,6 +218,9 @@ class CrammerSinger:
         left = sweep(design.rows, self.state, design.row_squares, w, order, visits, goal, seed, self.work)
         design.times(w, self.state.scores.ravel())
         return 0.0, visits - left
+
+    def is_gentle(self) -> bool:
+        return is_gentle(self.design, self.state.cost, self.width)
 
     def aim_at_zero(self) -> None:
         self.state.rates[:] = -self.state.scores

@@ -20,8 +20,9 @@ from widemargin.solvers.linear.watch import Watch
 
 FLAT = 0.02  # a line search ends where the slope is this fraction of the first
 NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard smooth problem
-SHORT, TOO_MANY, WIDEN, NARROWEST, SMOOTH = 0.03, 4, 10.0, 1e-9, 0.5
-SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of the slack
+NARROWEST = 1e-9  # beside a kink's first width
+SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # after so many steps this short, the width grows by this factor
+SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of its strain or slack
 
 
 def line_search(sums: Sums, slope: float, curvature: float, flat: float, step: float = 1.0) -> float:
@@ -71,10 +72,10 @@ class Schedule:
         self.steps += 1
         self.short_steps = self.short_steps + 1 if 0 < step < SHORT else 0
         if self.short_steps >= TOO_MANY and not is_settled:
-            factor = WIDEN
+            factor = WIDENING
         elif is_settled and needed < 1 and self.sums.width > self.sums.true_width:
             factor = NARROWING[(self.steps > 2) + (self.steps > 8)]
-            factor = factor * SMOOTH if self.sums.true_width else max(factor, math.sqrt(needed / 2))
+            factor = factor / 2 if self.sums.true_width else max(factor, math.sqrt(needed / 2))
         else:
             return None
         self.steps = self.short_steps = 0

@@ -40,6 +40,7 @@ class Budget:
         self.ends_exactly = is_smooth and step < EXACT_FINISH
         self.newton, self.trial = (3 * step, step / 8) if is_smooth else (25 * step, 3 * step)
         self.spent, self.rounds = 0.0, 0
+        self.history: list[tuple[float, float]] = []  # the time spent and the least gap, before each round
 
     @property
     def visits(self) -> int:
@@ -51,13 +52,18 @@ class Budget:
         self.spent += visits * self.visit + self.check
         self.rounds += 1
 
-    def goes_on(self, violation: float, tol: float) -> bool:
-        """Whether to stay with coordinate descent: after its trial, if at its average rate it would finish first."""
-        if not self.rounds or violation <= tol:
+    def goes_on(self, gap: float, allowed: float) -> bool:
+        """Whether to stay with coordinate descent: after its trial, if at its recent rate it would finish first."""
+        self.history.append((self.spent, min(gap, self.history[-1][1]) if self.history else gap))
+        if not self.rounds or gap <= allowed:
             return not (self.rounds and self.ends_exactly)
-        if self.rounds >= MOST_ROUNDS or self.spent > 2 * self.newton:
+        if self.spent < self.trial:
+            return True
+        (then, gap_then), (now, gap) = self.history[self.rounds // 2], self.history[-1]
+        if self.rounds >= MOST_ROUNDS or now > 2 * self.newton or not 0 < allowed < gap < gap_then:
             return False
-        return self.spent < self.trial or self.spent * math.log(tol) > (self.spent + self.newton) * math.log(violation)
+        slowing = 4 if self.rounds == 1 else 1  # the first round always gains much
+        return slowing * (now - then) * math.log(gap / allowed) < self.newton * math.log(gap_then / gap)
 
 
 def nearest_dual(loss: Descent, start: Array) -> Array:
@@ -73,7 +79,8 @@ def nearest_dual(loss: Descent, start: Array) -> Array:
 def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
     """`loss` must stand at `start`, which is zero unless it `is_warm`. The answer is left with `watch`."""
     budget = Budget(loss.shape, loss.true_width > 0)
-    if not budget.is_worth_trying or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
+    is_suited = budget.is_worth_trying or loss.is_gentle()
+    if not is_suited or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
         newton.minimise(loss, watch, start)
         return
     w, mismatch = nearest_dual(loss, start) if is_warm else start, 0.0
@@ -81,15 +88,16 @@ def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
         value, slack, strain = loss.measure()
         length = inner(w, w)
         primal, gap = length / 2 + value, slack + mismatch
-        if not budget.goes_on(min(gap / (primal or 1.0), watch.violation), watch.control.tol):
+        allowed = watch.allowed_gap(primal if gap < NEAR * primal else primal - gap)
+        if not budget.goes_on(gap, allowed):
             break
         if watch.stops_at(w, primal, gap, is_final=budget.rounds > 0):
             return
-        w, goal = w.copy(), max(ROUND_GAIN * gap, watch.allowed_gap(primal - gap) / 4)
+        w, goal = w.copy(), max(ROUND_GAIN * gap, allowed / 4)
         mismatch, visits = loss.descend(w, budget.visits, goal, budget.rounds)
         budget.spend(visits)
 
-    if 0 < strain < SOFTNESS * length and gap > watch.allowed_gap(primal):  # a margin that is nearly hard
+    if 0 < strain < SOFTNESS * length and gap > allowed:  # a margin that is nearly hard
         loss.soften(loss.width * SOFTNESS * length / strain, recentre=True)
     elif gap > NEAR * primal:  # the multipliers are of little use, and w is often far too long
         loss.aim_at_zero()
