@@ -42,8 +42,8 @@ class LibsvmModel:
     Attributes
     ----------
     svm_type : One of `SVM_TYPES`.
-    model : When read, its vectors are a CSR matrix as wide as they need. With one class it has no pairs, so cannot decide.
-        For a precomputed kernel, `support` holds the serial numbers less one.
+    model : When read, its vectors are a CSR matrix as wide as they need. For a precomputed kernel, `support` holds
+        the serial numbers less one. With a single class it has no pairs, and nothing to decide.
     labels : A classifier's labels, in the order of the model's classes.
     sigma : The scale of a regression's errors, from `-b 1`.
     marks : A one-class model's deciles of the decision value, from `-b 1`.

@@ -182,7 +182,7 @@ def count_marks(text: Array) -> tuple[int, int]:
 
 @jit(inline=True)
 def is_blank(byte: int) -> bool:
-    return byte == SPACE or byte == TAB
+    return byte in (SPACE, TAB)
 
 
 @jit(inline=True)
@@ -194,7 +194,7 @@ def skip_blanks(text: Array, at: int) -> int:
 
 @jit(inline=True)
 def is_end(byte: int) -> bool:
-    return byte == NEWLINE or byte == RETURN
+    return byte in (NEWLINE, RETURN)
 
 
 @jit

@@ -26,8 +26,14 @@ class Pairs(NamedTuple):
     digits: int = LOSSLESS
 
 
-def write_lines(file: BinaryIO, heads: Array, pairs: Pairs | None = None, digits: int = 17, trim: bool = False) -> None:
-    """A line for each row of `heads`. A space follows every number, unless `trim` takes off each line's last."""
+def write_lines(
+    file: BinaryIO, heads: Array, pairs: Pairs | None = None, digits: int | list[int] = 17, trim: bool = False
+) -> None:
+    """A line for each row of `heads`, whose columns have so many `digits`.
+
+    A space follows every number, unless `trim` takes off each line's last.
+    """
+    precisions = np.zeros(heads.shape[1], np.int64) + digits
 
     def print_block(rows: tuple[int, int]) -> Array:
         top, end = rows
@@ -41,7 +47,7 @@ def write_lines(file: BinaryIO, heads: Array, pairs: Pairs | None = None, digits
             raise ValueError("A result is too large for a float, so it cannot be written. Scale the data.")
         text = np.empty((block.size + len(values) + 1) * LONGEST_PAIR + len(block), np.uint8)
         indices, values = indices.astype(np.int64), values.astype(np.float64)
-        return text[: print_lines(text, block, digits, starts, indices, values, value_digits, trim)]
+        return text[: print_lines(text, block, precisions, starts, indices, values, value_digits, trim)]
 
     numbers = heads.size + (0 if pairs is None else len(pairs.values))
     step = max(1, NUMBERS_IN_A_BLOCK * len(heads) // max(numbers, 1))
@@ -53,12 +59,19 @@ def write_lines(file: BinaryIO, heads: Array, pairs: Pairs | None = None, digits
 
 @jit
 def print_lines(
-    text: Array, heads: Array, digits: int, starts: Array, indices: Array, values: Array, value_digits: int, trim: bool
+    text: Array,
+    heads: Array,
+    digits: Array,
+    starts: Array,
+    indices: Array,
+    values: Array,
+    value_digits: int,
+    trim: bool,
 ) -> int:
     at = 0
     for row in range(len(heads)):
         for column in range(heads.shape[1]):
-            at = write_number(text, at, heads[row, column], digits)
+            at = write_number(text, at, heads[row, column], digits[column])
             text[at], at = SPACE, at + 1
         for pair in range(starts[row], starts[row + 1]):
             at = write_digits(text, at, indices[pair], count_digits(indices[pair]), 0)
