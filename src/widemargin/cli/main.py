@@ -1,4 +1,4 @@
-"""The list of commands. Each is imported only when it is called, so that `--help` loads no NumPy."""
+"""The program. A command's work is imported only when it runs, so that `--help` loads no NumPy."""
 
 from __future__ import annotations
 
@@ -8,15 +8,8 @@ from typing import Any
 
 import click
 
-# Each is the click command `command` of the module with its name.
-_TABLE_COMMANDS = {
-    "train": "Fit a model to a table, and say how good it is.",
-    "predict": "Add a model's predictions to a table.",
-    "tune": "Search for the best C and gamma.",
-    "report": "Show the rows that matter, and those that look mislabelled.",
-    "demo": "Draw the worked example and train on handwritten digits.",
-    "compile": "Fill the compile cache ahead of time.",
-}
+from widemargin.cli.commands import COMMANDS, examples
+
 # Each is `main(argv)` of a module in `originals`, which parses its own arguments as the original does.
 _ORIGINAL_COMMANDS = {
     "svm-train": "LIBSVM's svm-train.",
@@ -41,18 +34,9 @@ class _Original(click.Command):
 
 
 class _Program(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_TABLE_COMMANDS, *_ORIGINAL_COMMANDS]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _TABLE_COMMANDS:
-            command: click.Command = import_module(f"widemargin.cli.{cmd_name}").command
-            return command
-        return _Original(cmd_name) if cmd_name in _ORIGINAL_COMMANDS else None
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("From a table to a model"):
-            formatter.write_dl(list(_TABLE_COMMANDS.items()))
+            formatter.write_dl([(str(each.name), each.get_short_help_str(80)) for each in COMMANDS])
         with formatter.section("In place of LIBSVM and LIBLINEAR"):
             formatter.write_dl(list(_ORIGINAL_COMMANDS.items()))
 
@@ -62,6 +46,9 @@ class _Program(click.Group):
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_: click.echo(f"Warning: {_one_line(message)}", err=True)
                 return super().invoke(ctx)
+        except click.UsageError as error:
+            advice = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+            raise click.UsageError(_one_line(error.format_message()).rstrip(".") + f".{advice}") from error
         except BrokenPipeError:
             raise  # the reader has left, as `head` does: click ends quietly
         except OSError as error:
@@ -78,12 +65,13 @@ def _one_line(message: object) -> str:
 @click.group(
     cls=_Program,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="""\b
-Examples:
-  widemargin demo
-  widemargin train flowers.csv --target species -o flowers.wm
-  widemargin predict flowers.wm new.csv -o predictions.csv
-  widemargin svm-train -c 8 -g 0.5 heart_scale""",
+    commands=[*COMMANDS, *map(_Original, _ORIGINAL_COMMANDS)],
+    epilog=examples(
+        "demo",
+        "train flowers.csv --target species -o flowers.wm",
+        "predict flowers.wm new.csv -o predictions.csv",
+        "svm-train -c 8 -g 0.5 heart_scale",
+    ),
 )
 @click.version_option(package_name="widemargin")
 def main() -> None:

@@ -1,0 +1,164 @@
+"""Decides what a table's columns are, and says so."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widemargin.cli.writing import counted, say
+from widemargin.machine.arrays import Array
+from widemargin.persistence.features import Columns, Scaling, mean_and_spread
+from widemargin.persistence.rows import NO_NUMBER, NotANumberError, Rows, listed, matches, meaning
+from widemargin.persistence.table_model import Target, Task
+
+FEW_VALUES = 20  # a target with no more whole numbers than this is a set of classes
+MOST_CLASSES = 1000
+MOST_CATEGORIES = 1000  # in one column; rarer ones count as unknown
+ENOUGH_ROWS = 10  # to tell an identifier by its values
+MOSTLY = 0.8
+
+IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^(index|unnamed: 0|__index_level_\d+__)$)|[a-z]I[dD]$")
+DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d?[ -]\pL{3,9}[ -]\d{2,4}"
+DATE += r"|\pL{3,9} \d\d?,? \d{4})([ T]|$)"
+# Also amounts with a currency, a unit or an accountant's minus, which are not read but are no categories either.
+AMOUNT = r"^[-+−(]?\p{Sc}?\s?-?[.,]?\p{Nd}[\p{Nd}.,'\pZ]*([eE][-+]?\d+)?(\pZ?[%)\p{Sc}-]|\pZ\pL{1,3})?$"
+
+
+def numbers_or_none(rows: Rows, name: str, as_text: str) -> Array | None:
+    """None for a column of text. Numbers with a few exceptions are an error, and `as_text` is the way out."""
+    try:
+        return rows.numbers(name)
+    except NotANumberError as error:
+        texts = rows.texts(name).drop_null()
+        texts = texts.filter(pc.invert(pc.is_in(pc.utf8_lower(texts), pa.array(NO_NUMBER))))
+        if matches(texts, AMOUNT).mean() < MOSTLY or matches(texts, DATE).all():
+            return None
+        raise ValueError(
+            f"{error} if it stands for an empty cell. To read the column as text, pass {as_text}."
+        ) from None
+
+
+def infer_target(rows: Rows, name: str, task: Task | None, spellings: str | None, scaled: bool) -> Target:
+    numbers = None if task == "classification" else numbers_or_none(rows, name, "--task classification")
+    if numbers is None and task == "regression":
+        Target("regression", name).read(rows)  # names the first cell that is no number
+    if numbers is not None:
+        known = numbers[~np.isnan(numbers)]
+        values = np.unique(known)
+        if len(values) < 2:
+            raise ValueError(f"{rows.name}: column {name!r} has {counted(len(values), 'value')}: nothing to learn.")
+        repeated = len(values) <= min(FEW_VALUES, len(known) / 2) and (values == np.rint(values)).all()
+        if task == "regression" or not (repeated or len(values) == 2):
+            why = "" if task else f", as {name!r} holds {len(values):,} different numbers (--task overrules)"
+            say(f"Task: regression{why}.")
+            [centre], [spread] = mean_and_spread(known[:, None]) if scaled else ([0.0], [1.0])
+            return Target("regression", name, missing=rows.missing, centre=float(centre), spread=float(spread))
+
+    texts, chosen = rows.distinct(name)
+    # Among numbers, NA is an empty cell. Among words, it may be one of them.
+    gaps = [text for text in texts if text.lower() in NO_NUMBER]
+    is_numeric = all(re.fullmatch(r"[-+.\d]*", text) for text in set(texts) - set(gaps))
+    missing = (*rows.missing, *(gaps if is_numeric else ()))
+    counts = Counter(dict(zip(texts, np.bincount(chosen).tolist(), strict=True)))
+    labels = [text for text, _ in counts.most_common() if text and text not in missing]
+    if len(labels) > min(MOST_CLASSES, max(FEW_VALUES, len(rows) / 2)):
+        raise ValueError(f"{rows.name}: column {name!r} has {len(labels):,} different values, too many to be classes.")
+    if spellings != "exact":
+        commonest: dict[str, str] = {}
+        for label in labels:
+            if (twin := commonest.setdefault(meaning(label), label)) != label and spellings is None:
+                raise ValueError(
+                    f"{rows.cell((chosen == texts.index(label)).argmax(), name)} may be the class {twin!r}. "
+                    "Pass --spellings merge if it is, or --spellings exact if it is not."
+                )
+        labels = list(commonest.values())
+    if len(labels) < 2:
+        raise ValueError(f"{rows.name}: column {name!r} has {counted(len(labels), 'value')}: nothing to learn.")
+    why = "" if task else f", as {name!r} holds {'text' if numbers is None else 'few numbers (--task overrules)'}"
+    say(f"Task: classification{why}. The {len(labels):,} classes are {listed(sorted(labels))}.")
+    return Target("classification", name, tuple(sorted(labels)), spellings == "exact", missing)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The columns that the user has spoken for."""
+
+    keep: list[str]
+    categorical: list[str]
+    exact_spelling: bool
+
+
+def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) -> tuple[Columns, dict[str, str]]:
+    """How to encode these columns, and why some of them are left out."""
+    numbers: list[str] = []
+    flagged, categories, left_out, empty = [], {}, {}, {}
+    for name in names:
+        forced = name in hints.keep or name in hints.categorical
+        if pa.types.is_nested(rows.columns[name].type) or pa.types.is_binary(rows.columns[name].type):
+            left_out[name] = "holds neither text nor numbers"
+            continue
+        values = None if name in hints.categorical else numbers_or_none(rows, name, f"--categorical {name!r}")
+        why = why_not_text(rows, name) if values is None else why_not_numbers(name, values)
+        if why and not forced:
+            left_out[name] = why
+        elif values is None or (IDENTIFIER_NAME.search(name) and not forced):  # such as the number of a shop
+            categories[name] = common_categories(rows, name, hints.exact_spelling)
+            empty[name] = rows.texts(name).null_count
+        else:
+            empty[name] = np.count_nonzero(np.isnan(values))
+            flagged += [len(numbers)] if empty[name] else []
+            numbers.append(name)
+
+    for why in dict.fromkeys(left_out.values()):
+        say(f"Left out {listed([name for name in left_out if left_out[name] == why])}: {why} (--keep overrules).")
+    if not numbers and not categories:
+        raise ValueError(f"{rows.name} has no column left to learn from.")
+    scaled = "" if scaling == "none" else ", scaled"
+    parts = [f"{counted(len(numbers), 'column')} of numbers{scaled}"] * bool(numbers)
+    parts += [f"{counted(len(categories), 'column')} of categories ({listed(list(categories))})"] * bool(categories)
+    say(f"Features: {'; '.join(parts)}.")
+    if gaps := +Counter(empty):
+        treatment = "An empty number becomes its column's mean, and is marked; an empty text is a category"
+        say(f"{counted(gaps.total(), 'empty cell')}, in {listed(list(gaps))}. {treatment}.")
+    return Columns(numbers, categories, flagged, scaling, hints.exact_spelling, rows.missing), left_out
+
+
+def why_not_numbers(name: str, values: Array) -> str | None:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return "empty"
+    if len(known) == len(values) and known.min() == known.max():
+        return "the same in every row"
+    is_named = not name or IDENTIFIER_NAME.search(name)
+    is_narrow = len(known) >= ENOUGH_ROWS and len(known) - 1 <= known.max() - known.min() < 1.1 * len(known)
+    if (is_named or is_narrow) and (known == np.rint(known)).all():
+        share = len(np.unique(known)) / len(known)
+        return "looks like an identifier" if share == 1 or (is_named and share > 0.5) else None
+    return None
+
+
+def why_not_text(rows: Rows, name: str) -> str | None:
+    texts = rows.texts(name).drop_null()
+    distinct = texts.unique()
+    if matches(distinct, DATE).mean() >= MOSTLY:
+        return "holds dates"
+    if len(distinct) == 1 and len(texts) == len(rows):
+        return "the same in every row"
+    if len(distinct) > len(texts) / 2 and (len(texts) >= ENOUGH_ROWS or len(distinct) == len(rows)):
+        return "looks like an identifier or free text"
+    return None
+
+
+def common_categories(rows: Rows, name: str, exact_spelling: bool) -> list[str]:
+    texts, chosen = rows.distinct(name)
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(chosen).tolist(), strict=True):
+        counts[text if exact_spelling else meaning(text)] += count
+    if len(counts) > MOST_CATEGORIES:
+        say(f"Column {name!r} has {len(counts):,} categories, of which the commonest {MOST_CATEGORIES:,} are used.")
+    return sorted(text for text, _ in counts.most_common(MOST_CATEGORIES))

@@ -1,0 +1,120 @@
+"""`widemargin predict`: a table with a model's predictions added, a chunk at a time."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import click
+import numpy as np
+import pyarrow as pa
+from sklearn.base import is_classifier, is_regressor
+from tqdm import tqdm
+
+from widemargin.cli.reading import Source
+from widemargin.cli.scores import Tally, score_table
+from widemargin.cli.writing import counted, on_terminal, print_json, say, table_writer
+from widemargin.formats.files import refuse_overwrite
+from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.threads import threads
+from widemargin.persistence.features import Columns
+from widemargin.persistence.model_files import load
+from widemargin.persistence.rows import Rows, listed
+from widemargin.persistence.table_model import TableModel, Target
+from widemargin.training.tasks import class_pairs
+
+
+def run(
+    model_path: str,
+    source: Source,
+    *,
+    output: str,
+    target: str | None,
+    probabilities: bool,
+    decision_values: bool,
+    jobs: int | None,
+    json: bool,
+) -> None:
+    if json and output == "-":
+        raise ValueError("--json takes standard output, so name a file for the predictions with -o.")
+    refuse_overwrite(output, model_path, source.path)
+    saved, model, tally, count = load(model_path), None, None, 0
+    if probabilities and not hasattr(getattr(saved, "estimator", saved), "predict_proba"):
+        raise ValueError(f"{model_path} gives no probabilities. Train a classifier with --probability.")
+    if decision_values and not hasattr(getattr(saved, "estimator", saved), "decision_function"):
+        raise ValueError(f"{model_path} is a regression, whose predictions are its only decision values.")
+    empty: Counter[str] = Counter()
+    unknown: Counter[str] = Counter()
+    bar = tqdm(unit=" rows", unit_scale=True, leave=False, disable=output == "-" or not on_terminal())
+    with table_writer(output) as write, threads(jobs), bar:
+        for rows in source.chunks():
+            model = model or as_table_model(saved, rows, target)
+            tally = tally or Tally(model.target.task)
+            raw = model.features.parse(rows)
+            for total, gaps in zip((empty, unknown), model.features.gaps(raw), strict=True):
+                total.update(gaps)
+            added = answers(model, raw, probabilities, decision_values)
+            write(with_columns(rows.table, added))
+            if model.target.task == "outliers" or (model.target.name is not None and rows.find(model.target.name)):
+                truth, known = model.target.read(rows)
+                tally.add(truth[known], added["prediction"][known])
+            count += len(rows)
+            bar.update(len(rows))
+    if empty:
+        say(f"{counted(empty.total(), 'empty cell')}, in {listed(list(empty))}, took the training rows' mean.")
+    if unknown:
+        say(f"{counted(unknown.total(), 'cell')}, in {listed(list(unknown))}, had an unknown category.")
+    if output != "-":
+        say(f"Wrote {counted(count, 'row')} to {output}.")
+    assert tally is not None
+    if json:
+        print_json({"output": output, "rows": count, "scored_rows": tally.rows, "scores": tally.scores()})
+    elif tally.rows:
+        click.echo(score_table(f"On {counted(tally.rows, 'row')}", {"model": tally.scores()}), err=output == "-")
+
+
+def as_table_model(saved: Any, rows: Rows, target: str | None) -> TableModel:
+    """A model that was saved from Python takes its columns by name if it has names, and else in the file's order."""
+    target = None if target is None else rows.require(target)
+    if isinstance(saved, TableModel):
+        return replace(saved, target=replace(saved.target, name=target or saved.target.name))
+    if rows.matrix is not None:
+        raise ValueError("LIBSVM text may count from 0 or 1. Write this model with save_libsvm, and use svm-predict.")
+    names = list(getattr(saved, "feature_names_in_", [name for name in rows.columns if name != target]))
+    if len(names) != (width := saved.n_features_in_):
+        raise ValueError(
+            f"The model takes {width} unnamed features, but {rows.name} has {len(names)} besides --target."
+        )
+    warnings.filterwarnings("ignore", "X does not have valid feature names")  # they are matched here
+    task: Any = "classification" if is_classifier(saved) else "regression" if is_regressor(saved) else "outliers"
+    labels = tuple(getattr(saved, "classes_", np.empty(0)).astype(str).tolist())
+    return TableModel(Columns(names, allows_empty=False), Target(task, target, labels), saved)
+
+
+def answers(model: TableModel, raw: Matrix, probabilities: bool, decision_values: bool) -> dict[str, Array]:
+    estimator, labels = model.estimator, model.target.labels
+    X = model.features.encode(raw)
+    predicted = model.target.decode(estimator.predict(X))
+    added = {"prediction": predicted.astype(str) if labels else predicted}
+    classes = [str(label) for label in getattr(estimator, "classes_", ())]
+    if probabilities:
+        added |= zip((f"probability_{label}" for label in classes), estimator.predict_proba(X).T, strict=True)
+    if decision_values:
+        values, names = estimator.decision_function(X), classes
+        if values.ndim == 1:
+            return added | {"decision": values}
+        if getattr(estimator, "decision_function_shape", "ovr") == "ovo":
+            names = [f"{classes[i]}_{classes[j]}" for i, j in zip(*class_pairs(len(classes)), strict=True)]
+        added |= zip((f"decision_{name}" for name in names), values.T, strict=True)
+    return added
+
+
+def with_columns(table: pa.Table, added: dict[str, Array]) -> pa.Table:
+    """The input's own columns are all kept, and make way where a name is needed."""
+    names = table.column_names
+    for place, name in enumerate(names):
+        while names[place] in added or (names[place] != name and names.count(names[place]) > 1):
+            names[place] = f"input_{names[place]}"
+    return pa.table([*table.columns, *map(np.ascontiguousarray, added.values())], [*names, *added])
