@@ -118,7 +118,7 @@ def test_rows_and_classes_without_weight():
     rows, labels = load_iris(return_X_y=True)
     kept = (labels > 0) & (np.arange(150) % 7 > 0)
     report = margin_report(SVC(C=np.inf, gamma=2).fit(rows, labels, kept), rows, labels, kept)
-    assert (report.C == np.where(kept, np.inf, 0)).all() and (report.role[~kept] == "none").all()
+    assert (np.where(kept, np.inf, 0) == report.C).all() and (report.role[~kept] == "none").all()
     assert (np.isnan(report.margin) == (labels == 0)).all()
 
 

@@ -37,7 +37,7 @@ def as_text(summary: Summary) -> str:
     cells = [[printable(text) for text in row] for row in summary.cells()]
     if len(cells) > 1:
         widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
-        lines += ["", f"{summary.heading}:", *("".join(map(str.rjust, row, widths)) for row in cells)]
+        lines += [f"{summary.heading}:", *("".join(map(str.rjust, row, widths)) for row in cells)]
     return "\n".join(lines)
 
 
