@@ -93,8 +93,18 @@ class Kernel(ABC):
     """Whether several threads may take products at once."""
 
     @abstractmethod
+    def pack(self, columns: Spans) -> Any:
+        """Prepare sets of rows to be the columns of many tiles."""
+
+    @abstractmethod
+    def fill(self, rows: Spans, packed: Any, tiles: Tiles) -> None:
+        """Write K[rows, packed] for each job."""
+
     def tiles(self, blocks: Spans) -> Tiles:
         """K[block, block] for each job."""
+        tiles = Tiles.empty(blocks.sizes, blocks.sizes, self.dtype)
+        self.fill(blocks, self.pack(blocks), tiles)
+        return tiles
 
     @abstractmethod
     def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
@@ -109,23 +119,3 @@ class Kernels(NamedTuple):
 
     exact: Kernel
     rough: Kernel | None = None
-
-
-class ComputedKernel(Kernel):
-    """A kernel that works its values out from rows, and so can fill a cache."""
-
-    @abstractmethod
-    def pack(self, columns: Spans) -> Any:
-        """Prepare sets of rows to be the columns of many tiles."""
-
-    @abstractmethod
-    def fill(self, rows: Spans, packed: Any, tiles: Tiles) -> None:
-        """Write K[rows, packed] for each job."""
-
-    def cross_tiles(self, rows: Spans, columns: Spans) -> Tiles:
-        tiles = Tiles.empty(rows.sizes, columns.sizes, self.dtype)
-        self.fill(rows, self.pack(columns), tiles)
-        return tiles
-
-    def tiles(self, blocks: Spans) -> Tiles:
-        return self.cross_tiles(blocks, blocks)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.kernels.base import ComputedKernel, Spans, Tiles
+from widemargin.kernels.base import Kernel, Spans, Tiles
 from widemargin.kernels.stored import bounds_from_diagonal
 from widemargin.machine.arrays import Array
 
@@ -54,7 +54,7 @@ def check_symmetric(matrix: Array) -> None:
         )
 
 
-class CallableKernel(ComputedKernel):
+class CallableKernel(Kernel):
     """For a Gram matrix too large to keep: the function is called on blocks of at most `block_values` values."""
 
     cycles = 100.0

@@ -18,7 +18,7 @@ from widemargin.machine.vectors import HAS_PAIR_PRODUCTS
 FAR = 100.0  # γ·norm past which a distance by way of norms loses too many float32 digits
 VERY_FAR = 1e4  # the same, where sparse rows are worth filling in to centre them
 WIDEST_HEAD = 2048
-FREQUENT = 1 / 20  # the share of rows at which a column is cheaper in a panel than in postings
+FREQUENT = 1 / 8  # the share of rows at which a column is cheaper in a panel than in postings
 COUNTED_COLUMNS = 2**22
 WORTH_A_LATTICE = 2**16  # stored values
 NO_COLUMNS = read_only(np.empty(0, np.int32))
@@ -112,7 +112,7 @@ def head_slots(table: Table) -> Array | None:
     """Number the frequent columns of a wide sparse table. None if all its columns belong in panels."""
     if table.columns is None:
         return None
-    if table.width <= WIDEST_HEAD and table.row_length >= FREQUENT / 2 * table.width:
+    if table.width <= WIDEST_HEAD and table.row_length >= FREQUENT / 5 * table.width:
         return None
     sample = table.columns[: table.starts[min(len(table), 2000)]]
     counts = np.bincount(sample[sample < COUNTED_COLUMNS], minlength=1)

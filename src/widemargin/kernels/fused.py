@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from widemargin.kernels.base import ComputedKernel, Spans, Tiles, running_total
+from widemargin.kernels.base import Kernel, Spans, Tiles, running_total
 from widemargin.kernels.encoding import Encoded, Encoding, choose
 from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.layouts import Packed, Rows, Sparse, pack_panels, pack_postings
@@ -26,7 +26,7 @@ NO_PLACES = np.empty(0, np.int32)
 WEIGHT_PADDING = 16
 
 
-class FusedKernel(ComputedKernel):
+class FusedKernel(Kernel):
     def __init__(
         self,
         function: KernelFunction,

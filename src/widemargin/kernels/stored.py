@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.base import ComputedKernel, Kernel, Spans, Tiles, padded, running_total
+from widemargin.kernels.base import Kernel, Spans, Tiles, padded, running_total
 from widemargin.machine.arrays import Array, aligned_empty, read_only
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_map, parallel_ranges
@@ -28,22 +29,34 @@ class Store(NamedTuple):
     position: Array
 
 
+class Columns(NamedTuple):
+    """Where the columns of each job lie in a stored row: those before `boundary` in one segment, the rest in another."""
+
+    spans: Spans
+    positions: Array
+    boundary: Array
+
+
 class StoredKernel(Kernel):
     store: Store
 
-    def gathered(self, blocks: Spans, unstored: Tiles | None = None) -> Tiles:
-        """Read each block's tile. The rows that the store lacks are taken, in order, from `unstored`."""
-        tiles = Tiles.empty(blocks.sizes, blocks.sizes, self.dtype)
-        gather_tiles(self.store, blocks, unstored or tiles, tiles)
-        return tiles
+    def pack(self, columns: Spans) -> Columns:
+        segments = self.store.segment[columns.rows]
+        changes = np.append(np.flatnonzero(segments[1:] != segments[:-1]) + 1, len(segments))
+        boundary = np.minimum(changes[changes[:-1].searchsorted(columns.start, side="right")], columns.stop)
+        return Columns(columns, self.store.position[columns.rows].astype(np.uint32), boundary)
+
+    def fill(self, rows: Spans, packed: Columns, tiles: Tiles) -> None:
+        values = int(rows.sizes @ packed.spans.sizes)
+        parallel_ranges(lambda *piece: gather(self.store, rows, packed, tiles, *piece), values, 1.5)
 
     def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
         weights = weights.astype(self.dtype, copy=False)
-        parallel_ranges(
-            lambda *piece: add_stored(self.store, targets, sources, weights, out, np.empty(2 * RUN), *piece),
-            int(targets.sizes @ sources.sizes),
-            self.dtype.itemsize / 6,
-        )
+
+        def add(*piece: int) -> None:
+            add_stored(self.store, targets, sources, weights, out, np.empty(2 * RUN), np.empty(RUN, np.uint32), *piece)
+
+        parallel_ranges(add, int(targets.sizes @ sources.sizes), self.dtype.itemsize / 6)
 
 
 class MatrixKernel(StoredKernel):
@@ -61,11 +74,8 @@ class MatrixKernel(StoredKernel):
             self.definite = None
             self.scale, self.error = bounds_from_diagonal(matrix.diagonal())
 
-    def tiles(self, blocks: Spans) -> Tiles:
-        return self.gathered(blocks)
 
-
-def gram_matrix(kernel: ComputedKernel) -> Array:
+def gram_matrix(kernel: Kernel) -> Array:
     """All of K, with padding columns. Each strip of columns is computed from the diagonal down, and mirrored."""
     size = len(kernel.scale)
     rows, stride = np.arange(size), padded(size, kernel.dtype)
@@ -101,7 +111,7 @@ class CachedKernel(StoredKernel):
 
     reentrant = False
 
-    def __init__(self, kernel: ComputedKernel, classes: Array, capacity: int) -> None:
+    def __init__(self, kernel: Kernel, classes: Array, capacity: int) -> None:
         self.kernel, self.dtype, self.cycles = kernel, kernel.dtype, kernel.cycles
         self.definite, self.scale, self.error = kernel.definite, kernel.scale, kernel.error
         sizes, order = np.bincount(classes), np.argsort(classes, kind="stable")
@@ -122,27 +132,28 @@ class CachedKernel(StoredKernel):
         slots: Array = np.repeat(ends, rows.sizes, axis=1) + rows.rows[rows.positions()]
         return slots
 
-    def tiles(self, blocks: Spans) -> Tiles:
-        # Many variables of a block never move, so their whole rows are not worth fetching.
-        missing = (self.store.slots.take(self.slots_needed(blocks, blocks)) < 0).any(axis=0)
-        rows = Spans.selected(missing, blocks.rows[blocks.positions()], running_total(blocks.sizes))
-        if not len(rows.rows):
-            return self.gathered(blocks)
-        columns = blocks._replace(stop=np.where(rows.sizes, blocks.stop, blocks.start))
-        return self.gathered(blocks, self.kernel.cross_tiles(rows, columns))
+    def fill(self, rows: Spans, packed: Columns, tiles: Tiles) -> None:
+        gather_rows = super().fill
+        for part in self.fetched(packed.spans, rows):
+            gather_rows(part, packed, tiles._replace(start=tiles.start + (part.start - rows.start) * tiles.stride))
 
     def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
-        jobs = np.flatnonzero(targets.sizes * sources.sizes)
-        targets, sources = targets.jobs(jobs), sources.jobs(jobs)
-        if self.fetch(self.slots_needed(targets, sources)):
-            super().add_products(targets, sources, weights, out)
-        elif len(jobs) > 1:
-            for half in (slice(len(jobs) // 2), slice(len(jobs) // 2, None)):
-                self.add_products(targets.jobs(half), sources.jobs(half), weights, out)
+        jobs = np.flatnonzero(targets.sizes)
+        for part in self.fetched(targets.jobs(jobs), sources.jobs(jobs)):
+            super().add_products(targets.jobs(jobs), part, weights, out)
+
+    def fetched(self, columns: Spans, rows: Spans) -> Iterator[Spans]:
+        """Yield `rows` in parts, each while it is in the cache. Parts are cut so that no sum changes its order."""
+        if self.fetch(self.slots_needed(columns, rows)):
+            yield rows
+            return
+        busy = np.flatnonzero(rows.sizes)
+        if len(busy) > 1:
+            middle = np.where(np.arange(len(rows.start)) < busy[len(busy) // 2], rows.stop, rows.start)
         else:
-            middle = sources.start + max(1, sources.sizes[0] // (2 * GROUP)) * GROUP
-            for part in (sources._replace(stop=middle), sources._replace(start=middle)):
-                self.add_products(targets, part, weights, out)
+            middle = np.minimum(rows.start + max(1, rows.sizes.max() // (2 * GROUP)) * GROUP, rows.stop)
+        yield from self.fetched(columns, rows._replace(stop=middle))
+        yield from self.fetched(columns, rows._replace(start=middle))
 
     def fetch(self, needed: Array) -> bool:
         """Fill these slots, if they fit."""
@@ -163,50 +174,50 @@ class CachedKernel(StoredKernel):
         return True
 
 
-@jit
-def gather_tiles(store: Store, blocks: Spans, unstored: Tiles, tiles: Tiles) -> None:
-    positions = np.empty(len(blocks.rows), np.uint32)
-    for job in range(len(blocks.start)):
-        rows, stride = blocks.rows[blocks.start[job] : blocks.stop[job]], tiles.stride[job]
-        first, last = store.segment[rows[0]], store.segment[rows[-1]]
-        boundary = 0
-        for j in range(len(rows)):
-            positions[j] = store.position[rows[j]]
-            boundary += store.segment[rows[j]] == first
-        spare = unstored.start[job]
-        for i in range(len(rows)):
-            out = tiles.values[tiles.start[job] + i * stride :]
-            left, right = store.slots[first, rows[i]], store.slots[last, rows[i]]
-            if min(left, right) < 0:
-                computed = unstored.values[spare:]
-                for j in range(stride):
-                    out[j] = computed[j]
-                spare += stride
-                continue
-            for slot, start, stop in ((left, 0, boundary), (right, boundary, len(rows))):
-                row = store.values[slot:]
-                for at in range(np.uint64(start), np.uint64(stop)):
-                    out[at] = row[positions[at]]
-            for j in range(len(rows), stride):
+@jit(inline=True, allocates=False)
+def rows_in_piece(spans: Spans, job: int, width: int, start: int, stop: int) -> tuple[int, int]:
+    """The places of a job's rows, of `width` values each, whose first value falls in [start, stop)."""
+    first, size, width = spans.start[job], spans.stop[job] - spans.start[job], max(width, 1)
+    return first + min(max(start + width - 1, 0) // width, size), first + min(max(stop + width - 1, 0) // width, size)
+
+
+@jit(allocates=False)
+def gather(store: Store, rows: Spans, columns: Columns, tiles: Tiles, start: int, stop: int) -> None:
+    before = 0
+    for job in range(len(rows.start)):
+        left, right = columns.spans.start[job], columns.spans.stop[job]
+        first, last = rows_in_piece(rows, job, right - left, start - before, stop - before)
+        before += (rows.stop[job] - rows.start[job]) * (right - left)
+        for at in range(first, last):
+            out = tiles.values[tiles.start[job] + (at - rows.start[job]) * tiles.stride[job] :]
+            for begin, end in ((left, columns.boundary[job]), (columns.boundary[job], right)):
+                segment = store.segment[columns.spans.rows[min(begin, right - 1)]]
+                row, positions, part = store.values[store.slots[segment, rows.rows[at]] :], columns.positions[begin:end], out[begin - left :]
+                for j in range(len(positions)):
+                    part[j] = row[positions[j]]
+            for j in range(right - left, tiles.stride[job]):
                 out[j] = 0
 
 
-@jit
+@jit(allocates=False)
 def add_stored(
-    store: Store, targets: Spans, sources: Spans, weights: Array, out: Array, sums: Array, start: int, stop: int
+    store: Store,
+    targets: Spans,
+    sources: Spans,
+    weights: Array,
+    out: Array,
+    sums: Array,
+    positions: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    """Do the targets whose first value falls in [start, stop), counting through all the jobs' values."""
-    positions = np.empty(RUN, np.uint32)
     before = 0
     for job in range(len(targets.start)):
-        size, count = targets.stop[job] - targets.start[job], sources.stop[job] - sources.start[job]
-        if count == 0:
-            continue
-        at = targets.start[job] + min(max(start - before + count - 1, 0) // count, size)
-        end = targets.start[job] + min(max(stop - before + count - 1, 0) // count, size)
-        before += size * count
+        count = sources.stop[job] - sources.start[job]
+        at, end = rows_in_piece(targets, job, count, start - before, stop - before)
+        before += (targets.stop[job] - targets.start[job]) * count
         rows, factors = sources.rows[sources.start[job] : sources.stop[job]], weights[sources.start[job] :]
-        while at < end:
+        while at < end and count:
             segment, length, low, high = store.segment[targets.rows[at]], 0, len(store.position), 0
             while length < min(RUN, end - at) and store.segment[targets.rows[at + length]] == segment:
                 positions[length] = position = store.position[targets.rows[at + length]]

@@ -21,7 +21,6 @@ from widemargin.machine.vectors import (
     maximum,
     minimum,
     scratch,
-    when,
     where,
 )
 
@@ -86,25 +85,24 @@ def sweep(
             minimum(maximum(cut - before.value + count - 1, 0) // maximum(count, 1), size) for cut in (start, stop)
         )
         before.value = before.value + size * count
-        for top in loop(first, last, most_rows):
-            height = minimum(last - top, most_rows)
-            for i in loop(0, most_rows):
-                chosen[i] = spans.rows[spans.start[job] + top + minimum(i, height - 1)]
-            at, stride = output.start[job] + top * output.stride[job], output.stride[job]
-            for edge in loop(0, count, most_columns):
-                width, place = minimum(count - edge, most_columns), packed.start[job] + edge
+        for edge in loop(0, where(first < last, count, 0), most_columns):
+            width, place = minimum(count - edge, most_columns), packed.start[job] + edge
+            for top in loop(first, last, most_rows):
+                height = minimum(last - top, most_rows)
+                for i in loop(0, most_rows):
+                    chosen[i] = spans.rows[spans.start[job] + top + minimum(i, height - 1)]
+                at, stride = output.start[job] + top * output.stride[job], output.stride[job]
                 sum_panels(layout, rows, chosen, height, packed.panels + place * rows.width, width, sums)
                 if layout.tail:
                     block = packed.first_block[job] + edge // most_columns
                     add_postings(layout, rows, chosen, height, packed, block, sums)
                 for i in loop(0, height):
-                    norm = rows.norms[chosen[i]]
-                    for j in loop(0, width, layout.panel):
-                        total = sums.vector(i * most_columns + j, layout.panel)
+                    norm, out = rows.norms[chosen[i]], values + i * most_columns
+                    out = out.unless(output.columns.equals(0), output.tiles + at + i * stride + edge)
+                    for j in loop(0, width, step := 2 * lanes(dtype)):
+                        total = sums.vector(i * most_columns + j, step)
                         measure = finish(layout, total, norm, packed.norms + place + j, parameters.unit)
-                        values[i * most_columns + j] = formula.value(elementary, measure, parameters)
-                with when(output.columns.equals(0)):
-                    copy_block(values, most_columns, height, width, output.tiles + at + edge, stride)
+                        out[j] = formula.value(elementary, measure, parameters)
                 for column in loop(0, output.columns):
                     weights = output.weights + column * output.length + output.first_weight[job] + edge
                     add_weighted(values, most_columns, height, width, weights, output.sums + at + column, stride)
@@ -115,13 +113,6 @@ def finish(layout: Layout, total: Value, norm: Value, other_norms: Pointer, unit
     if layout.measure.difference and not layout.differences:
         total = maximum(other_norms.vector(0, total.lanes) + norm - (total + total), 0)
     return total.astype(unit.dtype) * unit if layout.dtype == "int32" else total
-
-
-def copy_block(values: Pointer, length: int, height: Value, width: Value, out: Pointer, stride: Value) -> None:
-    step = 2 * lanes(values.dtype)
-    for i in loop(0, height):
-        for j in loop(0, width, step):
-            out[i * stride + j] = values.vector(i * length + j, step)
 
 
 def add_weighted(

@@ -34,10 +34,11 @@ IMPORT = re.compile(r"^from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTIL
 @overload
 def jit(function: Function, /) -> Function: ...
 @overload
-def jit(*, reorder: bool = False, inline: bool = False) -> Callable[[Function], Function]: ...
-def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False) -> Any:
+def jit(*, reorder: bool = False, inline: bool = False, allocates: bool = True) -> Callable[[Function], Function]: ...
+def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False, allocates: bool = True) -> Any:
     """Compile on first use, without the GIL. `reorder` lets sums be regrouped, so that they vectorise.
 
+    A function that `allocates` nothing is spared counting references, which is slow in an inner loop.
     The closures that one factory makes need a `__qualname__` each, which is what tells their cache entries apart.
     """
 
@@ -49,6 +50,7 @@ def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False)
             no_cfunc_wrapper=True,
             fastmath={"reassoc", "contract", "nsz"} if reorder else False,
             forceinline=inline,
+            _nrt=allocates,
         )
         dispatcher._cache = DiskCache(function)
         return cast(Function, dispatcher)

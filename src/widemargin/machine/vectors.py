@@ -188,6 +188,9 @@ class Pointer:
     def __add__(self, offset: Operand) -> Pointer:
         return Pointer(builder.get().gep(self.code, [as_index(offset).code], inbounds=True), self.dtype)
 
+    def unless(self, condition: Value, other: Pointer) -> Pointer:
+        return Pointer(builder.get().select(condition.code, other.code, self.code), self.dtype)
+
     def address(self, index: Operand, kind: Any) -> Any:
         return builder.get().bitcast((self + index).code, kind.as_pointer())
 

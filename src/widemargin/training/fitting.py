@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from widemargin.kernels.base import Kernels
-from widemargin.kernels.stored import StoredKernel
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import parallel_map, thread_count
-from widemargin.solvers.control import Control, Progress, deadline_after
+from widemargin.solvers.control import Control
 from widemargin.solvers.dual.loop import solve
 from widemargin.solvers.dual.problem import Duals, Solutions
 from widemargin.solvers.dual.state import MemoryState
 from widemargin.training import starts
 from widemargin.training.formulations import Formulation
-from widemargin.training.sources import LARGEST_TILE, Source
+from widemargin.training.sources import Source
 from widemargin.training.tasks import Fits, Tasks
 
 BATCH_ENTRIES = int(os.environ.get("BE", 2**15))
 POLISHED_ROWS = 256  # a data set this small is cheaply taken to its exact optimum
-SAMPLE_TOLERANCE = float(os.environ.get("STOL", 30))  # times tol
-SAMPLE_TIME = 1 / 30  # of the time left, since all the rows then take up to this many times as long
 
 
 @dataclass(frozen=True)
@@ -41,39 +37,27 @@ class Fitter:
             duals = form.pose(batch)
             if start is not None:
                 duals = starts.from_coefficients(duals, start[tasks.offsets[ends[0]] : tasks.offsets[ends[1]]])
-            return form.read(batch, self.solve(duals, sample_first=start is None))
+            return form.read(batch, self.solve(duals))
 
         batches = cut_into_batches(tasks.sizes)
         entries = {ends: tasks.offsets[ends[1]] - tasks.offsets[ends[0]] for ends in batches}
         kernels = self.source.kernels
-        alone = self.source.most_values is not None or not all(kernel.reentrant for kernel in kernels if kernel)
+        alone = self.source.ceiling is not None or not all(kernel.reentrant for kernel in kernels if kernel)
         share = 0 if alone or len(batches) == 1 else tasks.offsets[-1] / (2 * thread_count())
         fits = {ends: fit_batch(ends) for ends in batches if entries[ends] > share}
         small = sorted((ends for ends in batches if ends not in fits), key=lambda ends: -entries[ends])
         fits.update(zip(small, parallel_map(fit_batch, small), strict=True))
         return Fits.joined([fits[ends] for ends in batches])
 
-    def solve(self, duals: Duals, sample_first: bool = True) -> Solutions:
-        kernels, control = self.source.kernels, self.control
-        quickest, steps = kernels.rough or kernels.exact, np.zeros(len(duals), np.int64)
-
-        def solve_sample(sample: Duals) -> Solutions:
-            deadline = deadline_after(SAMPLE_TIME * control.seconds_left)
-            quick = Control(SAMPLE_TOLERANCE * control.tol, control.max_iter // 4, deadline, Progress())
-            solved = replace(self, source=replace(self.source, kernels=Kernels(quickest)), control=quick).solve(sample)
-            steps[:] = solved.steps
-            return solved
-
-        # With stored values the updates are cheap, and a row that the sample fetched is as dear as any other.
-        if sample_first and self.shrinking and not isinstance(quickest, StoredKernel) and starts.worth_sampling(duals):
-            duals = starts.from_sample(duals, quickest, solve_sample)
-        state = MemoryState(kernels, duals, self.shrinking, min(self.source.most_values or LARGEST_TILE, LARGEST_TILE))
-        return solve(state, control, steps, polish=len(quickest.scale) <= POLISHED_ROWS)
+    def solve(self, duals: Duals) -> Solutions:
+        kernels = self.source.kernels
+        state = MemoryState(kernels, duals, self.source.workspace, self.shrinking)
+        return solve(state, self.control, polish=len(kernels.exact.scale) <= POLISHED_ROWS)
 
 
 def cut_into_batches(sizes: Array) -> list[tuple[int, int]]:
-    """Runs of tasks with enough entries to hide Python's overhead. Those large enough to sample are kept apart."""
+    """Runs of tasks with enough entries to hide Python's overhead."""
     if len(sizes) == 1:
         return [(0, 1)]
-    cuts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_ENTRIES) | np.diff(sizes >= starts.FEWEST_ROWS)) + 1
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_ENTRIES)) + 1
     return list(pairwise([0, *cuts.tolist(), len(sizes)]))

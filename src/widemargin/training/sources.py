@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from widemargin.kernels.base import ComputedKernel, Kernel, Kernels, Spans, padded
+from widemargin.kernels.base import Kernel, Kernels, Spans, padded
 from widemargin.kernels.custom import CallableKernel, GramFunction, check_symmetric, count_rows, evaluate
 from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.fused import FusedKernel
@@ -17,24 +17,26 @@ from widemargin.kernels.stored import CachedKernel, MatrixKernel, gram_matrix
 from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
+from widemargin.solvers.dual.blocks import Workspace
 
 KernelChoice: TypeAlias = KernelFunction | GramFunction | Literal["precomputed"]
 
 COSTLY = float(os.environ.get("COSTLY", 6.0))  # cycles for a value, from which reading it back from memory is faster
-SMALL_TASK = int(os.environ.get("ST", 256))  # rows: float64 throughout costs less than a float32 pass and its check
+SMALL_TASK = int(os.environ.get("ST", 384))  # rows: float64 throughout costs less than a float32 pass and its check
 LARGEST_GRAM = 2**27  # values
 LONGEST_CACHED_ROW = 2**16  # past this, shrinking saves more than a cache of whole rows
 FEWEST_CACHED_ROWS = 256
-LARGEST_TILE = 2**24  # values
+LARGEST_TILE = 2**26  # values
 SAMPLE_FOR_DEFINITENESS = 256
 
 
 @dataclass(frozen=True)
 class Source:
-    """A data set's kernel, and `most_values`, the room that is left for tiles if `cache_size` sets a ceiling."""
+    """A data set's kernel, and the `ceiling` in bytes on the values stored, if `cache_size` sets one."""
 
     kernels: Kernels
-    most_values: int | None = None
+    ceiling: int | None = None
+    workspace: Workspace = field(default_factory=lambda: Workspace(LARGEST_TILE))
 
     @classmethod
     def of(cls, kernel: KernelChoice, X: Any, classes: Array, largest: int, cache_size: float | None) -> Source:
@@ -46,7 +48,7 @@ class Source:
             kernels = Kernels(user_defined(kernel, X, classes, largest, ceiling))
         else:
             kernels = Kernels(given(np.ascontiguousarray(X, np.float64)))
-        return cls(kernels, None if ceiling is None else ceiling // 4 // 8)
+        return cls(kernels, ceiling, Workspace(LARGEST_TILE if ceiling is None else min(ceiling // 4 // 8, LARGEST_TILE)))
 
     def is_definite(self, rows: Array) -> bool:
         """A user's kernel is taken to be positive semidefinite if a sample of these rows shows nothing else."""
@@ -80,7 +82,7 @@ def built_in(function: KernelFunction, table: Table, classes: Array, largest: in
     return Kernels(cached(exact, classes, largest, ceiling))
 
 
-def cached(kernel: ComputedKernel, classes: Array, largest: int, ceiling: int | None) -> Kernel:
+def cached(kernel: Kernel, classes: Array, largest: int, ceiling: int | None) -> Kernel:
     least = FEWEST_CACHED_ROWS * (largest + 128) * kernel.dtype.itemsize
     if kernel.cycles < COSTLY or largest > LONGEST_CACHED_ROW or (ceiling is not None and ceiling // 2 < least):
         return kernel

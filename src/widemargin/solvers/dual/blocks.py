@@ -1,75 +1,103 @@
-"""One round's blocks: how large to make them, and solving each while its tile is in the processor's cache."""
+"""One round: choose a block of each problem, solve it, and bring the residuals of all the active rows up to date."""
 
 from __future__ import annotations
 
 import os
-from itertools import pairwise
+import threading
+from collections.abc import Iterator
 
 import numpy as np
 
-from widemargin.kernels.base import Kernel, Spans, running_total
-from widemargin.machine.arrays import Array
-from widemargin.machine.threads import parallel_map
+from widemargin.kernels.base import Kernel, Spans, padded, running_total
+from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.threads import parallel_map, parallel_ranges
 from widemargin.solvers.dual import pivoting, smo
 from widemargin.solvers.dual.loop import Outcome, Round
-from widemargin.solvers.dual.selection import Active, Survey, choose_blocks
+from widemargin.solvers.dual.selection import BINS, QUEUES, Active, Blocks, Survey, choose_blocks, list_moves
 
-SMALLEST_BLOCK, LARGEST_BLOCK = int(os.environ.get("QMIN", 128)), int(os.environ.get("QMAX", 512))
-QF = float(os.environ.get("QF", 4))
-SMO_REDUCTION = float(
-    os.environ.get("RED", 0.1)
-)  # of the violation: a block solved further is undone by the rows outside it
-STEPS_PER_VARIABLE = int(os.environ.get("SPV", 20))
-VALUES_AT_A_TIME = 2**18
+SMALLEST_BLOCK, LARGEST_BLOCK = int(os.environ.get("QMIN", 1024)), int(os.environ.get("QMAX", 4096))
+QF, FF = float(os.environ.get("QF", 16)), float(os.environ.get("FF", 1.3))
+WHOLE = int(os.environ.get("WH", 4096))
+SMO_REDUCTION = float(os.environ.get("RED", 0.1))  # of the violation: a block solved further is undone by the rows outside it
+STEPS_PER_ROW = int(os.environ.get("SPV", 20))
+WHOLE_REDUCTION = 1e-4  # as far as residuals in float32 can be trusted
+TOGETHER = 2**int(os.environ.get("TG", 23))  # kernel values of the blocks solved at once, so that they stay in the processor's cache
 
 
-def block_sizes(variables: Array, free: Array, pivots: Array, most_values: int) -> Array:
-    """SMO's cost grows with the block and the update's with the active rows. Pivoting wants every free variable."""
-    sizes = np.minimum(np.maximum(QF * np.sqrt(variables), SMALLEST_BLOCK), LARGEST_BLOCK)
-    sizes = np.where(variables < 2 * SMALLEST_BLOCK, variables, sizes.astype(np.int64) & -32)
-    if pivots.any():
-        sizes = np.where(pivots, np.minimum(variables, 1.5 * free.sum(axis=1) + LARGEST_BLOCK), sizes)
-    return np.minimum(sizes, max(16, int(most_values**0.5) & -32)).astype(np.int64)
+class Workspace(threading.local):
+    """Each thread's room for kernel values, which no tile may exceed. It is reused, because fresh pages are slow."""
+
+    def __init__(self, most_values: int) -> None:
+        self.most_values = most_values
+        self.memory: Array = np.empty(0, np.uint8)
+
+    def values(self, count: int, dtype: np.dtype[np.floating]) -> Array:
+        if len(self.memory) < count * dtype.itemsize:
+            self.memory = np.empty(0, np.uint8)
+            self.memory = aligned_empty(min(2 * count, max(count, self.most_values)) * dtype.itemsize, np.uint8)
+        return self.memory[: count * dtype.itemsize].view(dtype)
+
+
+def block_sizes(rows: Array, free: Array, most_values: int) -> Array:
+    """A step's cost grows with the block, and a round's with the active rows. Free variables work best together."""
+    sizes = np.minimum(np.maximum(QF * np.sqrt(rows), SMALLEST_BLOCK) + FF * free, LARGEST_BLOCK)
+    sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
+    return np.minimum(sizes, max(32, int(most_values**0.5) & -32))
 
 
 def solve_round(
-    kernel: Kernel, active: Active, survey: Survey, plan: Round, idle: Array, most_values: int
-) -> tuple[Outcome, Spans, Array]:
-    """Solve a block of each problem in place. Also returns the rows that moved, and by how much."""
-    problems, pivots = plan.problems, plan.basis > 0
-    variables = (active.offsets[problems + 1] - active.offsets[problems]) << active.shift
-    sizes = block_sizes(variables, survey.free[problems], pivots, most_values)
-    offsets = running_total(sizes)
-    start, stop = offsets[:-1], offsets[1:].copy()
-    chosen, rows = np.zeros((2, offsets[-1]), np.int64)
-    before = np.zeros(offsets[-1])
-    steps, outgrown = np.zeros(len(problems), np.int64), np.zeros(len(problems), bool)
-    whole = (sizes == variables) | pivots
-    tolerance = np.maximum(0.9 * plan.aim, np.where(whole, 1e-3 * ~pivots, SMO_REDUCTION) * survey.violation[problems])
-    most_steps = np.minimum(plan.most_steps, STEPS_PER_VARIABLE * sizes)
+    kernel: Kernel, active: Active, survey: Survey, plan: Round, workspace: Workspace, idle: Array, travel: Array
+) -> Outcome:
+    """Works in place. Sets each problem's count of `idle` rows, and adds its Σ|Δβ| to `travel`."""
+    pivots = plan.basis > 0
+    if pivots.any():  # those go last, so that the others form runs
+        order = np.argsort(pivots, kind="stable")
+        if (np.diff(order) < 0).any():
+            outcome = solve_round(kernel, active, survey, Round(*(a[order] for a in plan)), workspace, idle, travel)
+            return Outcome(*(array[order.argsort()] for array in outcome))
+    problems, jobs, by_smo = plan.problems, len(plan.problems), len(pivots) - np.count_nonzero(pivots)
+    heights = active.offsets[problems + 1] - active.offsets[problems]
+    count = block_sizes(heights, survey.free[problems].sum(axis=1), workspace.most_values)
+    reduction = np.where(count == heights, WHOLE_REDUCTION, SMO_REDUCTION) * ~pivots
+    tolerance = np.maximum(0.9 * plan.aim, reduction * survey.violation[problems])
+    offsets = running_total(heights)
+    size = int(offsets[-1])
+    per_row = (np.empty(size, np.int64), np.empty(size, np.int64), np.empty((size, 1 + active.shift)))
+    limits = (tolerance, np.minimum(plan.most_steps, STEPS_PER_ROW * count), np.zeros(jobs, np.int64))
+    blocks, keys = Blocks(*per_row, problems, offsets[:-1], count, *limits), np.empty(size, np.uint16)
+    parallel_ranges(
+        lambda *part: choose_blocks(active, survey, blocks, idle, keys, np.empty((4, QUEUES * BINS)), *part),
+        jobs,
+        20 * size / jobs,
+    )
 
-    def solve_jobs(jobs: slice) -> None:
-        job, places = jobs.start, slice(offsets[jobs.start], offsets[jobs.stop])
-        choose_blocks(active, survey, problems[jobs], bool(pivots[job]), start[jobs], stop[jobs], chosen, idle)
-        rows[places], before[places] = active.rows[chosen[places] >> active.shift], active.beta[chosen[places]]
-        tiles = kernel.tiles(Spans(rows, start[jobs], stop[jobs]))
-        if pivots[job]:
-            block = chosen[start[job] : stop[job]]
-            limits = (tolerance[job], most_steps[job], plan.basis[job])
-            steps[job], outgrown[job] = pivoting.solve_block(active, block, tiles.matrix(0, len(block)), *limits)
-        else:
-            blocks = (problems[jobs], chosen, start[jobs], stop[jobs], tiles)
-            smo.solve_blocks(active, survey, *blocks, tolerance[jobs], most_steps[jobs], steps[jobs])
+    tiles, outgrown = count * padded(count, kernel.dtype), np.zeros(jobs, bool)
+    together = TOGETHER if kernel.reentrant else workspace.most_values
+    for run in runs_within(tiles, 0, by_smo, min(together, workspace.most_values)):
+        smo.solve_blocks(kernel, active, survey, blocks.jobs(run), workspace.values(int(tiles[run].sum()), kernel.dtype))
 
-    if len(problems) == 1:
-        solve_jobs(slice(0, 1))
-    else:
-        limit = min(VALUES_AT_A_TIME, most_values // 2)
-        bundles = np.where(pivots, limit, sizes * sizes).cumsum() // limit
-        cuts = np.flatnonzero((np.diff(bundles) > 0) | pivots[:-1]) + 1
-        parallel_map(solve_jobs, [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(problems)])])
+    def pivot(job: int) -> None:
+        outgrown[job] = pivoting.solve_block(kernel, active, survey, blocks, job, plan.basis[job])
 
-    changes = active.beta[chosen] - before
-    moved = (changes != 0) & (np.arange(len(chosen)) < np.repeat(stop, sizes))
-    sources = Spans.selected(moved, rows, offsets)
-    return Outcome(steps, sources.stop > sources.start, outgrown), sources, changes[moved]
+    for run in runs_within(tiles, by_smo, jobs, workspace.most_values if kernel.reentrant else 0):
+        parallel_map(pivot, range(run.start, run.stop))
+
+    starts = running_total(count)
+    moves = Spans(np.empty(starts[-1], np.int64), starts[:-1], starts[1:].copy())
+    changes, moved = np.zeros(starts[-1]), np.empty(jobs, bool)
+    list_moves(active, blocks, moves, changes, travel, moved)
+    others = Spans(blocks.rows, offsets[:-1] + count * ~pivots, offsets[1:])
+    if len(affected := (others.sizes * moves.sizes).nonzero()[0]):
+        increase = np.zeros(size)
+        kernel.add_products(others.jobs(affected), moves.jobs(affected), changes, increase)
+        active.f[blocks.chosen] += increase
+    return Outcome(blocks.steps, moved, outgrown)
+
+
+def runs_within(sizes: Array, start: int, stop: int, most: int) -> Iterator[slice]:
+    """Cut a range of jobs into runs whose sizes add up to `most` or less, or that have one job."""
+    totals = running_total(sizes) if start < stop else sizes
+    while start < stop:
+        end = min(max(int(totals.searchsorted(totals[start] + most, side="right")) - 1, start + 1), stop)
+        yield slice(start, end)
+        start = end

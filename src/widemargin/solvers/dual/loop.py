@@ -63,9 +63,9 @@ class State(Protocol):
     def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions: ...
 
 
-def solve(state: State, control: Control, steps: Array | None = None, polish: bool = False) -> Solutions:
-    """Solve to `control.tol`, counting on from `steps`. `polish` goes on to the exact optimum, which small ones can."""
-    run = Run(state, control, steps)
+def solve(state: State, control: Control, polish: bool = False) -> Solutions:
+    """Solve to `control.tol`. `polish` goes on to the exact optimum, which small ones can."""
+    run = Run(state, control)
     everything = np.arange(len(state.sizes))
     survey = run.converge(everything)
     if polish:
@@ -80,12 +80,12 @@ def solve(state: State, control: Control, steps: Array | None = None, polish: bo
 
 
 class Run:
-    def __init__(self, state: State, control: Control, steps: Array | None) -> None:
+    def __init__(self, state: State, control: Control) -> None:
         self.state, self.control = state, control
-        self.steps = np.zeros(len(state.sizes), np.int64) if steps is None else steps.copy()
-        self.pivot_from = self.steps + PATIENCE * state.sizes + 1000
+        self.steps = np.zeros(len(state.sizes), np.int64)
+        self.pivot_from = PATIENCE * state.sizes + 1000
         self.best = np.full(len(state.sizes), np.inf)
-        self.give_up_at = self.steps + 0
+        self.give_up_at = np.zeros_like(self.steps)
         self.first_violation: Array | None = None
 
     @property

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.kernels.base import Kernel, Spans
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import stop_if_abandoned
-from widemargin.solvers.dual.selection import Active
+from widemargin.solvers.dual.selection import Active, Blocks, Survey
 from widemargin.solvers.dual.smo import moved
 
 WORK_BETWEEN_RETURNS = 2e8  # multiply-adds, so that Ctrl-C is seen
@@ -42,10 +43,19 @@ class Basis(NamedTuple):
     anchors: Array
 
 
-def solve_block(
-    active: Active, chosen: Array, tile: Array, tolerance: float, most_steps: int, largest_basis: int
-) -> tuple[int, bool]:
-    """Solve in place. Returns the steps taken, and whether it gave up because the basis grew too large."""
+def solve_block(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, job: int, largest_basis: int) -> bool:
+    """Solve one job in place. Returns whether it gave up because the basis grew too large."""
+    problem, tolerance, most_steps = blocks.problems[job], blocks.tolerance[job], blocks.most_steps[job]
+    rows = blocks.chosen[blocks.first[job] :][: blocks.count[job]]
+    chosen = rows
+    if active.shift:  # of a row's two variables, one is usually far from moving
+        both = np.column_stack([2 * rows, 2 * rows + 1]).reshape(-1)
+        distance = np.abs(active.target[both] - active.f[both >> 1] - survey.threshold[problem, active.group[both]])
+        near = distance <= np.repeat(np.minimum(distance[::2], distance[1::2]), 2)
+        twins_differ = active.group[both] != active.group[both ^ 1]
+        chosen = both[near | (active.beta[both] != 0) | twins_differ]
+    block_rows = Spans.between(active.rows[chosen >> active.shift], np.array([0, len(chosen)]))
+    tile = kernel.tiles(block_rows).matrix(0, len(chosen))
     residual = active.target[chosen] - active.f[chosen >> active.shift]
     limits = (active.lo[chosen], active.hi[chosen], active.group[chosen])
     block = Block(tile, residual, active.beta[chosen], *limits, np.zeros(len(chosen)))
@@ -56,11 +66,11 @@ def solve_block(
         stop_if_abandoned()
         taken, outcome = pivot(block, basis, tolerance, most_steps - steps, np.empty((3, len(chosen) + 3)))
         steps += taken
-    active.beta[chosen] = block.beta
-    return steps, outcome == OUTGROWN
+    active.beta[chosen], blocks.steps[job] = block.beta, steps
+    return outcome == OUTGROWN
 
 
-@jit(reorder=True)
+@jit(reorder=True, allocates=False)
 def dot(a: Array, b: Array, start: int, stop: int) -> float:
     total = 0.0
     for i in range(np.uint64(start), np.uint64(stop)):
@@ -68,13 +78,13 @@ def dot(a: Array, b: Array, start: int, stop: int) -> float:
     return total
 
 
-@jit(reorder=True)
+@jit(reorder=True, allocates=False)
 def subtract(out: Array, factor: float, row: Array, start: int, stop: int) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
         out[i] -= factor * row[i]
 
 
-@jit
+@jit(allocates=False)
 def pivot(block: Block, basis: Basis, tolerance: float, most_steps: int, work: Array) -> tuple[int, int]:
     count, violation = len(block.beta), work[2]
     steps, spent = 0, 0.0
@@ -100,7 +110,7 @@ def pivot(block: Block, basis: Basis, tolerance: float, most_steps: int, work: A
     return steps, UNFINISHED
 
 
-@jit
+@jit(allocates=False)
 def price(block: Block, basis: Basis, violation: Array) -> float:
     """Bring the residuals up to date, and find how far each non-basic one is from its group's level."""
     residual, count, worst = block.residual, len(block.beta), 0.0
@@ -131,7 +141,7 @@ def price(block: Block, basis: Basis, violation: Array) -> float:
     return worst
 
 
-@jit
+@jit(allocates=False)
 def enter(
     block: Block, basis: Basis, k: int, tolerance: float, most_steps: int, column: Array, direction: Array
 ) -> int:
@@ -192,7 +202,7 @@ def enter(
     return steps
 
 
-@jit
+@jit(allocates=False)
 def leave(group: Array, basis: Basis, place: int) -> bool:
     """Drop a member, or past them an anchor, whose first follower takes over. False if it had none."""
     R, members, size = basis.factor, basis.members, basis.size[0]

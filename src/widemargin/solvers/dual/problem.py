@@ -9,11 +9,10 @@ lies below. The *violation* is the most by which the first kind exceeds the seco
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.kernels.base import running_total
 from widemargin.machine.arrays import Array
 from widemargin.solvers.certificate import Status
 
@@ -37,8 +36,6 @@ class Duals:
     beta: Array
     by_margin: bool = False
     """The solution will be divided by its margin, half the distance between the thresholds, and `tol` holds after."""
-    likely: Array | None = None
-    """The rows that are expected to move from the start. The others are left out until the end."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -46,18 +43,6 @@ class Duals:
     @property
     def sizes(self) -> Array:
         return np.diff(self.offsets)
-
-    @property
-    def owners(self) -> Array:
-        """Each row's problem."""
-        return np.repeat(np.arange(len(self)), self.sizes)
-
-    def subset(self, keep: Array) -> Duals:
-        """The rows for which `keep` is true. Problems left with none are dropped."""
-        kept = np.flatnonzero(keep)
-        sizes = np.diff(kept.searchsorted(self.offsets))
-        arrays = {name: getattr(self, name)[kept] for name in ("rows", "target", "lo", "hi", "group", "beta")}
-        return replace(self, offsets=running_total(sizes[sizes > 0]), likely=None, **arrays)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.kernels.base import Spans
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 
-BINS = 256  # of depth below the worst violator; the first half of them violate
-KEPT = 4  # the queue of variables carried over, after one for each direction in each group
+BINS = 128  # of depth below the worst violator; the first half of them violate
+QUEUES, FREE = 5, 4  # a queue of rows for each direction in each group, and one of free rows
+FREE_SHARE = 0.8  # of a block, at most
 
 
 class Active(NamedTuple):
@@ -25,8 +27,6 @@ class Active(NamedTuple):
     hi: Array
     group: Array
     beta: Array
-    age: Array
-    """For how many rounds a variable has been in the working set."""
     shift: int
 
 
@@ -63,11 +63,31 @@ class Survey(NamedTuple):
     def noise(self, dtype: np.dtype[np.floating]) -> Array:
         """The rounding in a residual: each value's own, which adds in squares, and that of the float64 sum."""
         total, squares, scale, target = self.mass.T
-        noise: Array = scale * (np.finfo(dtype).eps * np.sqrt(squares) + 2.0**-53 * total) + 2.0**-52 * target
+        noise: Array = np.finfo(dtype).eps * (scale * np.sqrt(squares) + target) + 2.0**-53 * scale * total
         return noise
 
 
-@jit
+class Blocks(NamedTuple):
+    """Job `j` lists the active rows of problem `problems[j]` from place `first[j]` on; the first `count[j]` are its block.
+
+    `chosen` has the rows' places among the active ones, `rows` their numbers, and `before` their β as the round began.
+    """
+
+    chosen: Array
+    rows: Array
+    before: Array
+    problems: Array
+    first: Array
+    count: Array
+    tolerance: Array
+    most_steps: Array
+    steps: Array
+
+    def jobs(self, which: slice) -> Blocks:
+        return Blocks(*self[:3], *(array[which] for array in self[3:]))
+
+
+@jit(allocates=False)
 def take_survey(active: Active, problems: Array, survey: Survey) -> None:
     for b in problems:
         start, stop = np.uint64(active.offsets[b] << active.shift), np.uint64(active.offsets[b + 1] << active.shift)
@@ -97,81 +117,121 @@ def take_survey(active: Active, problems: Array, survey: Survey) -> None:
         survey.mass[b, 2], survey.mass[b, 3] = largest_scale, largest_target
 
 
-@jit
+@jit(allocates=False)
 def choose_blocks(
     active: Active,
     survey: Survey,
-    problems: Array,
-    keep_all: bool,
-    start: Array,
-    stop: Array,
-    chosen: Array,
+    blocks: Blocks,
     idle: Array,
+    keys: Array,
+    bins: Array,
+    first_job: int,
+    last_job: int,
 ) -> None:
-    """Put each problem's working set, in rising order, in `chosen[start:stop]`, and lower `stop` if there are fewer.
+    """List each problem's active rows, with its block first.
 
-    It takes the worst violators in each direction, found by a histogram, and the free variables of the last set or,
-    with `keep_all`, of the whole problem. `idle` gets the number of variables that are in no violating pair.
+    The block has the free rows, and then the worst violators in each direction, found by a histogram; `count` is
+    lowered if there are too few. `idle` gets the number of rows that are in no violating pair.
     """
-    keys, counts = np.empty(len(active.beta), np.uint16), np.empty((KEPT + 1) * BINS, np.int64)
-    share, credit = np.empty(len(counts)), np.empty(len(counts))
-    for job in range(len(problems)):
-        b, room = problems[job], stop[job] - start[job]
-        first, last = np.uint64(active.offsets[b] << active.shift), np.uint64(active.offsets[b + 1] << active.shift)
+    sizes, share, credit, violating = bins[0], bins[1], bins[2], bins[3]
+    for job in range(first_job, last_job):
+        b, start, count = blocks.problems[job], blocks.first[job], blocks.count[job]
         top, bottom = survey.top[b], survey.bottom[b]
+        first, height = active.offsets[b], active.offsets[b + 1] - active.offsets[b]
         per_depth = BINS / 2 / max(top[0] - bottom[0], top[1] - bottom[1], 1e-300)
-        counts[:] = 0
-        for v in range(first, last):
-            g, beta, residual = (
-                active.group[v],
-                active.beta[v],
-                active.target[v] - active.f[v >> np.uint64(active.shift)],
-            )
-            rises, falls = beta < active.hi[v], beta > active.lo[v]
-            up, down = top[g] - residual if rises else np.inf, residual - bottom[g] if falls else np.inf
-            depth = np.int64(min(min(up, down) * per_depth, BINS - 1.0))
-            key = (2 * g + (down < up)) * BINS + depth
-            if rises & falls and depth > 0 and (keep_all or active.age[v] > 0):
-                key = KEPT * BINS + (depth if keep_all else min(active.age[v], BINS // 2))
-            keys[v] = key
-            counts[np.uint64(key)] += 1
+        for key in range(len(sizes)):
+            sizes[key], credit[key] = 0, 0.5
+        resting = 0
+        for g in range(2):
+            level = survey.free_sum[b, g] / survey.free[b, g] if survey.free[b, g] else (top[g] + bottom[g]) / 2
+            violating[2 * g], violating[2 * g + 1] = (top[g] - level) * per_depth, (level - bottom[g]) * per_depth
+        violating[FREE] = 0
+        for k in range(np.uint64(height)):
+            row, least, queue = np.uint64(first) + k, np.inf, 0
+            for v in range(row << np.uint64(active.shift), (row + np.uint64(1)) << np.uint64(active.shift)):
+                g, beta, residual = active.group[v], active.beta[v], active.target[v] - active.f[row]
+                rises, falls = beta < active.hi[v], beta > active.lo[v]
+                up, down = top[g] - residual if rises else np.inf, residual - bottom[g] if falls else np.inf
+                if min(up, down) < least:
+                    least = min(up, down)
+                    queue = FREE if rises & falls & (least * per_depth >= 1) else 2 * g + (down < up)
+            depth = np.int64(min(least * per_depth, BINS - 1.0))
+            keys[np.uint64(start) + k] = key = queue * BINS + depth
+            sizes[np.uint64(key)] += 1
+            resting += depth > BINS // 2
+        idle[b] = resting
 
-        idle[b] = share_out(counts, room, np.int64(last - first) <= room, 0.8 if keep_all else KEEP, share)
-        credit[:] = 0.5
-        at = start[job]
-        for v in range(first, last):
-            key, age = keys[v], active.age[v]
-            active.age[v] = 0
-            if share[key] > 0:  # a bin that only partly fits is sampled evenly
-                credit[key] += share[key]
-                if credit[key] >= 1 and at < stop[job]:
-                    credit[key] -= 1
-                    chosen[at], active.age[v] = v, min(age, 254) + 1 if key >= KEPT * BINS else 1
-                    at += 1
-        stop[job] = at
+        share_out(sizes, violating, count, height <= count, share)
+        inside, outside = start, start + height
+        for k in range(height):
+            key, row = keys[start + k], first + k
+            credit[key] += share[key]  # a bin that only partly fits is sampled evenly
+            if credit[key] >= 1 and inside - start < count:
+                credit[key] -= 1
+                blocks.before[inside, 0] = active.beta[row << active.shift]
+                blocks.before[inside, active.shift] = active.beta[(row << active.shift) + active.shift]
+                at, inside = inside, inside + 1
+            else:
+                at = outside = outside - 1
+            blocks.chosen[at], blocks.rows[at] = row, active.rows[row]
+        blocks.count[job] = inside - start
 
 
-KEEP = 0.5
+@jit(inline=True, allocates=False)
+def change_of(active: Active, blocks: Blocks, at: int) -> float:
+    """How much the multipliers of a block's row have changed in this round, in sum."""
+    change = 0.0
+    for n in range(1 + active.shift):
+        change += active.beta[(blocks.chosen[at] << active.shift) + n] - blocks.before[at, n]
+    return change
 
 
-@jit
-def share_out(counts: Array, room: int, everything: bool, keep: float, share: Array) -> int:
-    """Set the share of each bin that fits in `room`. Returns how many variables do not violate."""
-    sizes, idle = np.zeros(KEPT + 1, np.int64), 0
-    for key in range(len(counts)):
-        sizes[key // BINS] += counts[key] * (key % BINS < BINS - 1)
-        idle += counts[key] * (key % BINS > BINS // 2 and key < KEPT * BINS)
-    queue, allowed = KEPT + 0, int(room * keep)
-    for left in range(KEPT, -1, -1):
-        allowed = min(allowed, sizes[queue])
-        room -= allowed
-        sizes[queue] = 2**62
-        for key in range(queue * BINS, (queue + 1) * BINS):
-            taken = min(allowed, counts[key])
-            share[key] = 1.0 if everything else taken / max(counts[key], 1)
+@jit(allocates=False)
+def list_moves(active: Active, blocks: Blocks, moves: Spans, changes: Array, travel: Array, moved: Array) -> None:
+    """List each job's rows whose multipliers changed, and add Σ|Δβ| to its problem's `travel`."""
+    for job in range(len(blocks.problems)):
+        stop, moved[job] = moves.start[job], False
+        for at in range(blocks.first[job], blocks.first[job] + blocks.count[job]):
+            moves.rows[stop], changes[stop] = blocks.rows[at], change_of(active, blocks, at)
+            moved[job] |= changes[stop] != 0 or active.beta[blocks.chosen[at] << active.shift] != blocks.before[at, 0]
+            travel[blocks.problems[job]] += abs(changes[stop])
+            stop += changes[stop] != 0
+        moves.stop[job] = stop
+
+
+@jit(allocates=False)
+def share_out(sizes: Array, violating: Array, room: int, everything: bool, share: Array) -> None:
+    """Set the share of each bin that fits in `room`, which the queues share evenly.
+
+    A queue gives its worst bin, then an even sample of the bins that are `violating`, then the nearest of the rest.
+    The worst violators alone would be outliers on both sides of a swinging function, and few of them would move.
+    """
+    done = 0
+    for left in range(QUEUES, 0, -1):
+        queue, length = 0, np.inf
+        for other in range(QUEUES):  # the shortest goes first, and leaves what it cannot use to the others
+            total = 0.0
+            for key in range(other * BINS, (other + 1) * BINS):
+                total += sizes[key]
+            if not done >> other & 1 and (other == FREE or (done and total < length)):
+                queue, length = other, total
+        done |= 1 << queue
+        allowed = np.floor(room * (FREE_SHARE if queue == FREE else 1 / left))
+        room -= np.int64(min(allowed, length))
+        violators = 0.0
+        for depth in range(1, BINS):
+            violators += sizes[queue * BINS + depth] * (depth < violating[queue])
+        for depth in range(BINS):
+            key = queue * BINS + depth
+            taken = min(allowed, sizes[key])
+            if 0 < depth < violating[queue]:
+                taken = min(taken, allowed * sizes[key] / max(violators, 1.0))
+                violators -= sizes[key]
+            share[key] = 1.0 if everything else taken / max(sizes[key], 1.0)
             allowed -= taken
-        for other in range(KEPT):  # the shortest queue goes next, and leaves what it cannot use to the others
-            if sizes[other] < sizes[queue]:
-                queue = other
-        allowed = room // max(left, 1)
-    return idle
+
+
+def row_weights(active: Active) -> Array:
+    """Each row's multipliers, summed."""
+    weights: Array = active.beta[::2] + active.beta[1::2] if active.shift else active.beta.copy()
+    return weights

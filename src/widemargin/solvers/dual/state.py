@@ -10,37 +10,38 @@ import numpy as np
 from widemargin.kernels.base import Kernel, Kernels, Spans
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import parallel_ranges
-from widemargin.solvers.dual.blocks import solve_round
+from widemargin.solvers.dual.blocks import Workspace, solve_round
 from widemargin.solvers.dual.loop import Outcome, Round
 from widemargin.solvers.dual.problem import UNBOUNDED, Duals, Solutions
-from widemargin.solvers.dual.selection import Active, Survey, take_survey
+from widemargin.solvers.dual.selection import Active, Survey, row_weights, take_survey
 
 SHRINK_SHARE = float(
     os.environ.get("SS", 0.4)
 )  # of the active variables, which must be idle for packing the rest anew to pay
 FEWEST_TO_SHRINK = 256
+LOOSE = 10  # times the aim: an error bound this wide takes in many rows besides the free ones
+PROBES, SAFETY = 128, 16
 
 
 class Shelf(NamedTuple):
-    """The active rows as they were before some were set aside. Those have f = K · `settled`."""
+    """The active rows as they were before some were set aside, with the β that the f of those is for."""
 
     before: Active
     kept: Array
-    settled: Array
     mass: Array
 
 
 class MemoryState:
-    """Implements `loop.State`. No tile holds more than `most_values` kernel values."""
+    """Implements `loop.State`."""
 
-    def __init__(self, kernels: Kernels, duals: Duals, shrinking: bool = True, most_values: int = 2**24) -> None:
-        self.kernels, self.shrinking, self.most_values = kernels, shrinking, most_values
+    def __init__(self, kernels: Kernels, duals: Duals, workspace: Workspace, shrinking: bool = True) -> None:
+        self.kernels, self.shrinking, self.workspace = kernels, shrinking, workspace
         self.kernel: Kernel = kernels.rough or kernels.exact
         self.sizes, self.by_margin = duals.sizes, duals.by_margin
         rows, width = duals.target.shape
         flat = (array.reshape(-1) for array in (duals.target, duals.lo, duals.hi, duals.group, duals.beta.copy()))
         per_row = (duals.rows, kernels.exact.scale[duals.rows], np.zeros(rows))
-        self.active = Active(duals.offsets, *per_row, *flat, np.zeros(rows * width, np.uint8), width - 1)  # type: ignore[call-arg]
+        self.active = Active(duals.offsets, *per_row, *flat, width - 1)  # type: ignore[call-arg]
         self.shelves: list[Shelf] = []
         self.shelved_mass = np.zeros((len(duals), 2))
         self.latest = Survey.empty(len(duals))
@@ -50,11 +51,7 @@ class MemoryState:
         """Σ|Δβ| since `error`, the bound on each row's f, was last brought up to date."""
         if duals.beta.any():
             self.travel += np.add.reduceat(np.abs(self.weights), duals.offsets[:-1])
-            whole, weights = self.active, self.weights
-            if duals.likely is not None and shrinking:
-                self.survey(np.arange(len(duals)))
-                self.shelve(duals.likely, np.zeros(rows))
-            self.add_products(Spans.between(self.active.rows, self.active.offsets), whole, weights, self.active.f)
+            self.add_products(Spans.between(duals.rows, duals.offsets), self.active, self.weights, self.active.f)
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
@@ -69,7 +66,9 @@ class MemoryState:
 
     def add_products(self, targets: Spans, active: Active, weights: Array, out: Array) -> None:
         used = weights != 0
-        self.kernel.add_products(targets, Spans.selected(used, active.rows, active.offsets), weights[used], out)
+        sources = Spans.selected(used, active.rows, active.offsets)
+        if len(jobs := (targets.sizes * sources.sizes).nonzero()[0]):
+            self.kernel.add_products(targets.jobs(jobs), sources.jobs(jobs), weights[used], out)
 
     def survey(self, problems: Array) -> Survey:
         active, survey = self.active, self.latest
@@ -80,29 +79,19 @@ class MemoryState:
         return survey
 
     def advance(self, plan: Round) -> Outcome:
-        active = self.active
-        outcome, sources, changes = solve_round(self.kernel, active, self.latest, plan, self.idle, self.most_values)
-        targets = Spans(active.rows, active.offsets[plan.problems], active.offsets[plan.problems + 1])
-        self.kernel.add_products(targets, sources, changes, active.f)
-        self.travel[plan.problems] += np.bincount(
-            np.repeat(np.arange(len(sources.start)), sources.sizes), np.abs(changes), len(sources.start)
-        )
-        return outcome
+        return solve_round(self.kernel, self.active, self.latest, plan, self.workspace, self.idle, self.travel)
 
     def shrink(self, problems: Array) -> None:
         active, idle = self.active, self.idle[problems]
         if not self.shrinking or idle.max() < FEWEST_TO_SHRINK:
             return
         sizes = np.diff(active.offsets)
-        # A row goes only when all its variables are idle, and of a regression's two, one always is.
-        ripe = problems[
-            idle - active.shift * sizes[problems] >= np.maximum(SHRINK_SHARE * sizes[problems], FEWEST_TO_SHRINK)
-        ]
+        ripe = problems[idle >= np.maximum(SHRINK_SHARE * sizes[problems], FEWEST_TO_SHRINK)]
         if len(ripe):
             top, bottom = np.full((2, len(sizes), 2), [[[np.inf]], [[-np.inf]]])
             top[ripe], bottom[ripe] = self.latest.top[ripe], self.latest.bottom[ripe]
             self.idle[ripe] = 0
-            self.shelve(self.within(bottom, top, 0.0), self.weights)
+            self.shelve(self.within(bottom, top, 0.0))
 
     def within(self, low: Array, high: Array, error: Array | float) -> Array:
         """The rows with a variable that can rise from above its group's `low`, or fall from below its `high`."""
@@ -114,11 +103,11 @@ class MemoryState:
         rows: Array = inside[::2] | inside[1::2] if active.shift else inside
         return rows
 
-    def shelve(self, keep: Array, settled: Array) -> None:
+    def shelve(self, keep: Array) -> None:
         before, kept = self.active, np.flatnonzero(keep)
-        self.shelves.append(Shelf(before, kept, settled, self.shelved_mass))
+        self.shelves.append(Shelf(before, kept, self.shelved_mass))
         per_row = (array[kept] for array in before[1:4])
-        per_variable = (self.by_row(array).take(kept, axis=0).reshape(-1) for array in before[4:10])
+        per_variable = (self.by_row(array).take(kept, axis=0).reshape(-1) for array in before[4:9])
         self.active = Active(kept.searchsorted(before.offsets), *per_row, *per_variable, before.shift)  # type: ignore[call-arg]
         mass = np.abs(row_weights(before)) * before.scale
         mass[kept] = 0
@@ -129,10 +118,10 @@ class MemoryState:
         """Bring all rows back, adding to each what has changed since it left. Returns the problems that had any."""
         shrunk = np.flatnonzero(np.diff(self.active.offsets) < self.sizes)
         while self.shelves:
-            before, kept, settled, self.shelved_mass = self.shelves.pop()
+            before, kept, self.shelved_mass = self.shelves.pop()
+            settled = row_weights(before)
             before.f[kept] = self.active.f
-            for name in ("beta", "age"):
-                self.by_row(getattr(before, name))[kept] = self.by_row(getattr(self.active, name))
+            self.by_row(before.beta)[kept] = self.by_row(self.active.beta)
             self.active, away = before, np.ones(len(before.rows), bool)
             away[kept] = False
             f = before.f[away]
@@ -151,21 +140,41 @@ class MemoryState:
         was_rough, self.kernel = self.kernel is not self.kernels.exact, self.kernels.exact
 
         # Recompute the rows whose error matters, and might put them on the wrong side of a threshold.
-        weights = self.weights
-        fresh_error = self.kernel.error[active.rows] * np.repeat(np.add.reduceat(np.abs(weights), starts), self.sizes)
-        doubtful = self.error > (
-            fresh_error if was_rough else np.maximum(4 * fresh_error, np.repeat(1e-6 * aim, self.sizes))
-        )
-        if doubtful.any():
-            doubtful &= self.within(
-                np.minimum(survey.top, survey.bottom), np.maximum(survey.top, survey.bottom), self.error
-            )
-        targets = Spans.selected(doubtful, active.rows, active.offsets)
+        fresh = self.kernel.error[active.rows] * np.repeat(np.add.reduceat(np.abs(self.weights), starts), self.sizes)
+        doubtful = self.error > np.maximum(4 * fresh, 0.0 if was_rough else np.repeat(1e-6 * aim, self.sizes))
+        if not doubtful.any():
+            return np.arange(len(aim) if was_rough else 0)
+        low, high = np.minimum(survey.top, survey.bottom), np.maximum(survey.top, survey.bottom)
+        if was_rough and (loose := np.maximum.reduceat(self.error, starts) > LOOSE * aim).any():
+            self.tighten(np.repeat(loose, self.sizes), self.within(low, high, 0.0), fresh)
+            doubtful &= self.error > fresh
+        doubtful &= self.within(low, high, self.error)
+        return np.flatnonzero(self.recompute(doubtful, fresh) + was_rough)
+
+    def tighten(self, rows: Array, at_margin: Array, fresh: Array) -> None:
+        """The float32 bound adds every rounding with one sign, and in a large sum is loose a thousandfold.
+
+        Measure the error at the margin and at an even sample of other rows, and allow `SAFETY` times the worst.
+        """
+        active, starts = self.active, self.active.offsets[:-1]
+        place = np.arange(len(rows)) - np.repeat(starts, self.sizes)
+        measured = rows & (at_margin | (place % np.repeat(self.sizes // PROBES + 1, self.sizes) == 0))
+        rough, bound = active.f.copy(), self.error.copy()
+        self.recompute(measured, fresh)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            worst = np.fmax.reduceat(np.abs(active.f - rough) / bound, starts)
+        factor = np.repeat(np.clip(SAFETY * worst, 1e-3, 1.0), self.sizes)
+        self.error = np.where(rows & ~measured, bound * factor, self.error)
+
+    def recompute(self, rows: Array, fresh: Array) -> Array:
+        """Work f out from β for these rows, whose error is then `fresh`. Returns how many each problem had."""
+        active = self.active
+        targets = Spans.selected(rows, active.rows, active.offsets)
         if len(targets.rows):
             f = np.zeros(len(targets.rows))
-            self.add_products(targets, active, weights * np.repeat(targets.sizes > 0, self.sizes), f)
-            active.f[doubtful], self.error[doubtful] = f, fresh_error[doubtful]
-        return np.flatnonzero(targets.sizes + was_rough)
+            self.add_products(targets, active, self.weights, f)
+            active.f[rows], self.error[rows] = f, fresh[rows]
+        return targets.sizes
 
     def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions:
         active, threshold = self.active, survey.threshold
@@ -187,7 +196,3 @@ class MemoryState:
         return Solutions(beta, active.f, threshold, survey.violation, noise, error, dual, gap, free, steps, status)
 
 
-def row_weights(active: Active) -> Array:
-    """Each row's multipliers, summed."""
-    weights: Array = active.beta[::2] + active.beta[1::2] if active.shift else active.beta.copy()
-    return weights
