@@ -43,6 +43,7 @@ def warn_if_unconverged(estimator: Any, certificates: Sequence[Certificate], at_
         "max_iter": at_max_iter or f"Solver terminated early (max_iter={estimator.max_iter}).  {RESCALE}",
         "max_time": f"Solver ran out of time (max_time={estimator.max_time}), and returns its best model so far.",
         "precision": f"Solver stopped because float64 cannot resolve tol={estimator.tol} on this problem.  {RESCALE}",
+        "no_margin": "No margin is left between some of the classes, whose pair then votes at random. Raise nu.",
     }
     for status, cause in causes.items():
         if violations := [each.violation for each in certificates if each.status == status]:

@@ -100,11 +100,14 @@ class Kernel(ABC):
     def fill(self, rows: Spans, packed: Any, tiles: Tiles) -> None:
         """Write K[rows, packed] for each job."""
 
-    def tiles(self, blocks: Spans) -> Tiles:
-        """K[block, block] for each job."""
-        tiles = Tiles.empty(blocks.sizes, blocks.sizes, self.dtype)
-        self.fill(blocks, self.pack(blocks), tiles)
+    def cross_tiles(self, rows: Spans, columns: Spans) -> Tiles:
+        """K[rows, columns] for each job."""
+        tiles = Tiles.empty(rows.sizes, columns.sizes, self.dtype)
+        self.fill(rows, self.pack(columns), tiles)
         return tiles
+
+    def tiles(self, blocks: Spans) -> Tiles:
+        return self.cross_tiles(blocks, blocks)
 
     @abstractmethod
     def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:

@@ -32,7 +32,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoding:
-    """A layout, with the `centre` to subtract, the lattice `step`, and `slots`: each column's place in the head or −1."""
+    """A layout, with a `centre` to subtract, a lattice `step`, and `slots`: each column's place in the head or −1."""
 
     layout: Layout
     centre: Array | None = None

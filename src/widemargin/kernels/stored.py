@@ -30,7 +30,7 @@ class Store(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Where the columns of each job lie in a stored row: those before `boundary` in one segment, the rest in another."""
+    """Where each job's columns lie in a stored row: those before `boundary` in one segment, the rest in another."""
 
     spans: Spans
     positions: Array
@@ -192,7 +192,11 @@ def gather(store: Store, rows: Spans, columns: Columns, tiles: Tiles, start: int
             out = tiles.values[tiles.start[job] + (at - rows.start[job]) * tiles.stride[job] :]
             for begin, end in ((left, columns.boundary[job]), (columns.boundary[job], right)):
                 segment = store.segment[columns.spans.rows[min(begin, right - 1)]]
-                row, positions, part = store.values[store.slots[segment, rows.rows[at]] :], columns.positions[begin:end], out[begin - left :]
+                row, positions, part = (
+                    store.values[store.slots[segment, rows.rows[at]] :],
+                    columns.positions[begin:end],
+                    out[begin - left :],
+                )
                 for j in range(len(positions)):
                     part[j] = row[positions[j]]
             for j in range(right - left, tiles.stride[job]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Status: TypeAlias = Literal["converged", "max_iter", "max_time", "precision"]
+Status: TypeAlias = Literal["converged", "max_iter", "max_time", "precision", "no_margin"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,8 +14,9 @@ class Certificate:
 
     Attributes
     ----------
-    status : {"converged", "max_iter", "max_time", "precision"}
-        Why the solver stopped. "precision" means that float64 cannot resolve `tol` on this problem.
+    status : {"converged", "max_iter", "max_time", "precision", "no_margin"}
+        Why the solver stopped. "precision" means that float64 cannot resolve `tol` on this problem, and
+        "no_margin" that two classes overlap too much for `nu` to leave a margin between them.
     violation : float
         The quantity that `tol` bounds, in float64: for a kernel model, the largest violation of the KKT conditions.
     primal, dual : float or None

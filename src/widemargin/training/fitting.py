@@ -47,7 +47,8 @@ class Fitter:
         fits = {ends: fit_batch(ends) for ends in batches if entries[ends] > share}
         small = sorted((ends for ends in batches if ends not in fits), key=lambda ends: -entries[ends])
         fits.update(zip(small, parallel_map(fit_batch, small), strict=True))
-        return Fits.joined([fits[ends] for ends in batches])
+        form.check(joined := Fits.joined([fits[ends] for ends in batches]))
+        return joined
 
     def solve(self, duals: Duals) -> Solutions:
         kernels = self.source.kernels

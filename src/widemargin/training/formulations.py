@@ -22,6 +22,9 @@ class Formulation(ABC):
         coef = solved.beta.sum(axis=1) if solved.beta.shape[1] > 1 else solved.beta[:, 0]
         return Fits(coef, solved.f, solved.threshold[:, 0], solved.violation, solved.dual, solved.gap, *ending(solved))
 
+    def check(self, fits: Fits) -> None:  # noqa: B027 (most forms always have a solution)
+        """Refuse fits that are of no use."""
+
     def lenient(self) -> Formulation:
         """A form that makes the best of tasks that this one would refuse, for folds that the user did not ask for."""
         return self
@@ -62,18 +65,12 @@ class SoftMargin(Formulation):
 class ScaledByMargin(Formulation):
     """Finds the nearest points of the classes' hulls, and scales the result so that the margins lie at ±1."""
 
-    strict: bool
-
-    @abstractmethod
-    def no_margin(self) -> str: ...
-
     def read(self, tasks: Tasks, solved: Solutions) -> Fits:
         width, mass = margin(solved.threshold), tasks.total(np.abs(solved.beta[:, 0]))
         lost = width <= solved.violation + 1e3 * solved.noise
-        finished = np.isin(solved.status, [STATUSES.index("converged"), STATUSES.index("precision")])
-        if self.strict and (lost & finished).any():
-            raise ValueError(self.no_margin())
-        width = np.where(lost, np.maximum(solved.violation, 1e3 * solved.noise) + 1e-100, width)
+        finished = (solved.status == STATUSES.index("converged")) | (solved.status == STATUSES.index("precision"))
+        solved = replace(solved, status=np.where(lost & finished, STATUSES.index("no_margin"), solved.status))
+        width = np.where(lost, np.where(finished, 1.0, solved.violation + 1e-100), width)
         coef, f = (values / tasks.spread(width) for values in (solved.beta[:, 0], solved.f))
         dual, gap = (mass + solved.dual / width) / width, solved.gap / width / width
         return Fits(
@@ -89,11 +86,12 @@ class HardMargin(ScaledByMargin):
         duals = signed(tasks, np.zeros(len(tasks.y)), bounds(tasks, math.inf), two_groups=True)
         return with_sums(duals, np.tile([1.0, -1.0], (len(duals), 1)))
 
-    def no_margin(self) -> str:
-        return (
-            "C=inf asks for a hard margin, but the classes are not separable with this kernel: they overlap, or touch "
-            "to within rounding. Use a finite C."
-        )
+    def check(self, fits: Fits) -> None:
+        if self.strict and (fits.status == STATUSES.index("no_margin")).any():
+            raise ValueError(
+                "C=inf asks for a hard margin, but the classes are not separable with this kernel: they overlap, or "
+                "touch to within rounding. Use a finite C."
+            )
 
     def lenient(self) -> Formulation:
         return replace(self, strict=False)
@@ -116,11 +114,13 @@ class NuMargin(ScaledByMargin):
         duals = signed(tasks, np.zeros(len(tasks.y)), tasks.weight, two_groups=True)
         return with_sums(duals, np.minimum(self.nu * total / 2, smaller)[:, None] * [1, -1])
 
-    def no_margin(self) -> str:
-        return (
-            f"nu={self.nu} is too small for these rows: the classes overlap so much that no margin is left. "
-            "Raise nu, or use a more flexible kernel."
-        )
+    def check(self, fits: Fits) -> None:
+        """Where only some pairs of classes have no margin, the others still make a model."""
+        if self.strict and (fits.status == STATUSES.index("no_margin")).all():
+            raise ValueError(
+                f"nu={self.nu} is too small for these rows: the classes overlap so much that no margin is left. "
+                "Raise nu, or use a more flexible kernel."
+            )
 
     def lenient(self) -> Formulation:
         return replace(self, strict=False)

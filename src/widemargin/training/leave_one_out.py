@@ -118,7 +118,7 @@ class LeaveOneOut:
         """Each entry's margin once it is left out. One that is below `enough` may be lower still."""
         margins, self.solved = np.full(len(entries), np.nan), self.solved + len(entries)
         share, whole = (part.stop - part.start) / max(len(entries), 1), len(self.data.weights)
-        largest_core = min(LARGEST_CORE, int((self.fitter.source.most_values or LARGEST_CORE**2) ** 0.5))
+        largest_core = min(LARGEST_CORE, int(self.fitter.source.workspace.most_values**0.5))
 
         def report() -> None:
             done = part.start + share * np.count_nonzero(~np.isnan(margins))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -17,12 +16,12 @@ from widemargin.kernels.stored import CachedKernel, MatrixKernel, gram_matrix
 from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
-from widemargin.solvers.dual.blocks import Workspace
+from widemargin.solvers.dual.blocks import WHOLE, Workspace
 
 KernelChoice: TypeAlias = KernelFunction | GramFunction | Literal["precomputed"]
 
-COSTLY = float(os.environ.get("COSTLY", 6.0))  # cycles for a value, from which reading it back from memory is faster
-SMALL_TASK = int(os.environ.get("ST", 384))  # rows: float64 throughout costs less than a float32 pass and its check
+COSTLY = 6.0  # cycles for a value, from which reading it back from memory is faster
+SMALL_TASK = 384  # rows: float64 throughout costs less than a float32 pass and its check
 LARGEST_GRAM = 2**27  # values
 LONGEST_CACHED_ROW = 2**16  # past this, shrinking saves more than a cache of whole rows
 FEWEST_CACHED_ROWS = 256
@@ -48,7 +47,9 @@ class Source:
             kernels = Kernels(user_defined(kernel, X, classes, largest, ceiling))
         else:
             kernels = Kernels(given(np.ascontiguousarray(X, np.float64)))
-        return cls(kernels, ceiling, Workspace(LARGEST_TILE if ceiling is None else min(ceiling // 4 // 8, LARGEST_TILE)))
+        return cls(
+            kernels, ceiling, Workspace(LARGEST_TILE if ceiling is None else min(ceiling // 4 // 8, LARGEST_TILE))
+        )
 
     def is_definite(self, rows: Array) -> bool:
         """A user's kernel is taken to be positive semidefinite if a sample of these rows shows nothing else."""
@@ -84,7 +85,10 @@ def built_in(function: KernelFunction, table: Table, classes: Array, largest: in
 
 def cached(kernel: Kernel, classes: Array, largest: int, ceiling: int | None) -> Kernel:
     least = FEWEST_CACHED_ROWS * (largest + 128) * kernel.dtype.itemsize
-    if kernel.cycles < COSTLY or largest > LONGEST_CACHED_ROW or (ceiling is not None and ceiling // 2 < least):
+    # A task that is one block computes each of its values once anyway, so only other tasks can gain.
+    if kernel.cycles < COSTLY * (4 if largest <= WHOLE else 1) or (largest <= WHOLE and largest == len(classes)):
+        return kernel
+    if largest > LONGEST_CACHED_ROW or (ceiling is not None and ceiling // 2 < least):
         return kernel
     return CachedKernel(kernel, classes, max(store_bytes(ceiling), least))
 

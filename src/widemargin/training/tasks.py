@@ -13,7 +13,7 @@ from widemargin.solvers.dual.problem import STATUSES
 
 
 class Tasks(NamedTuple):
-    """Task `b` has entries `offsets[b]` to `offsets[b + 1]`. An entry is a row, its target (±1 for a class), a weight."""
+    """Task `b` has entries `offsets[b]` to `offsets[b + 1]`. An entry is a row, a target (±1 for a class), a weight."""
 
     rows: Array
     offsets: Array

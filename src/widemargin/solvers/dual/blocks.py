@@ -17,11 +17,15 @@ from widemargin.solvers.dual.selection import BINS, QUEUES, Active, Blocks, Surv
 
 SMALLEST_BLOCK, LARGEST_BLOCK = int(os.environ.get("QMIN", 1024)), int(os.environ.get("QMAX", 4096))
 QF, FF = float(os.environ.get("QF", 16)), float(os.environ.get("FF", 1.3))
-WHOLE = int(os.environ.get("WH", 4096))
-SMO_REDUCTION = float(os.environ.get("RED", 0.1))  # of the violation: a block solved further is undone by the rows outside it
+WHOLE = int(os.environ.get("WH", 6144))
+SMO_REDUCTION = float(
+    os.environ.get("RED", 0.1)
+)  # of the violation: a block solved further is undone by the rows outside it
 STEPS_PER_ROW = int(os.environ.get("SPV", 20))
 WHOLE_REDUCTION = 1e-4  # as far as residuals in float32 can be trusted
-TOGETHER = 2**int(os.environ.get("TG", 23))  # kernel values of the blocks solved at once, so that they stay in the processor's cache
+TOGETHER = 2 ** int(
+    os.environ.get("TG", 23)
+)  # kernel values of the blocks solved at once, so that they stay in the processor's cache
 
 
 class Workspace(threading.local):
@@ -74,7 +78,9 @@ def solve_round(
     tiles, outgrown = count * padded(count, kernel.dtype), np.zeros(jobs, bool)
     together = TOGETHER if kernel.reentrant else workspace.most_values
     for run in runs_within(tiles, 0, by_smo, min(together, workspace.most_values)):
-        smo.solve_blocks(kernel, active, survey, blocks.jobs(run), workspace.values(int(tiles[run].sum()), kernel.dtype))
+        smo.solve_blocks(
+            kernel, active, survey, blocks.jobs(run), workspace.values(int(tiles[run].sum()), kernel.dtype)
+        )
 
     def pivot(job: int) -> None:
         outgrown[job] = pivoting.solve_block(kernel, active, survey, blocks, job, plan.basis[job])

@@ -17,7 +17,7 @@ from widemargin.machine.arrays import Array
 from widemargin.solvers.certificate import Status
 
 UNBOUNDED = 1e100  # stands for an infinite bound, without making NaN
-STATUSES: tuple[Status, ...] = ("converged", "max_iter", "max_time", "precision")
+STATUSES: tuple[Status, ...] = ("converged", "max_iter", "max_time", "precision", "no_margin")
 
 
 @dataclass(frozen=True)

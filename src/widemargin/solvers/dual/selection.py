@@ -68,7 +68,7 @@ class Survey(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """Job `j` lists the active rows of problem `problems[j]` from place `first[j]` on; the first `count[j]` are its block.
+    """Job `j` lists the active rows of problem `problems[j]` from `first[j]` on, with the `count[j]` of its block first.
 
     `chosen` has the rows' places among the active ones, `rows` their numbers, and `before` their β as the round began.
     """

@@ -22,7 +22,9 @@ from widemargin.solvers.dual.scans import best_of_each_lane, find_partner, updat
 from widemargin.solvers.dual.selection import Active, Blocks, Survey, change_of
 
 DUST = 2.0**-42  # what is left of a variable's room, as a share of the step, when rounding alone kept it from its bound
-SETTLED = float(os.environ.get("SET", 0.3))  # of the block's violation: stored rows are solved this far before more are asked for
+SETTLED = float(
+    os.environ.get("SET", 0.3)
+)  # of the block's violation: stored rows are solved this far before more are asked for
 GROWTH = float(os.environ.get("GR", 0.5))  # how many rows may be asked for, as a share of those stored
 PATIENCE = float(os.environ.get("PAT", 4))
 EAGER = int(os.environ.get("EG", 384))  # rows: a block this small is computed whole
@@ -59,7 +61,9 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
     vectors = aligned_empty(10 * size, kernel.dtype).reshape(10, size)
     slot, wanted, rows = np.empty((3, size), np.int64)
     requests, barred = Spans(rows, start[:-1], start[:-1].copy()), vectors[2:].reshape(2, 2, 2, size)
-    work = Work(start, vectors[0], vectors[1], barred, slot, wanted, requests, tiles, np.zeros(jobs, np.int64), np.ones(jobs))
+    work = Work(
+        start, vectors[0], vectors[1], barred, slot, wanted, requests, tiles, np.zeros(jobs, np.int64), np.ones(jobs)
+    )
     packed = kernel.pack(Spans(blocks.rows, blocks.first, blocks.first + blocks.count))
     patience, room = PATIENCE * (1 + kernel.cycles), int(stride.max()) + CANDIDATES
 
@@ -91,7 +95,9 @@ def best_variable(active: Active, row: int, group: int, rising: bool) -> int:
 
 
 @jit(allocates=False)
-def set_barred(active: Active, row: int, group: int, centres: tuple[float, float], unit: float, barred: Array, at: int) -> None:
+def set_barred(
+    active: Active, row: int, group: int, centres: tuple[float, float], unit: float, barred: Array, at: int
+) -> None:
     own = active.target[row << active.shift] - centres[active.group[row << active.shift]]
     for way in range(2):
         v = best_variable(active, row, group, way == RISE)
@@ -160,7 +166,9 @@ def advance_jobs(
             step, level = 0.0, ((-np.inf, np.inf), (-np.inf, np.inf))
             while have and settled < groups:
                 g = groups - 1 - g  # two groups take turns
-                i, highest = update_and_find_top(residual, stored[g, RISE, start:], values, row_i, row_j, step / unit, size)
+                i, highest = update_and_find_top(
+                    residual, stored[g, RISE, start:], values, row_i, row_j, step / unit, size
+                )
                 row_i = slot[i] if highest > -np.inf else row_j
                 j, lowest = find_partner(residual, stored[g, FALL, start:], diagonal, values, row_i, i, highest, size)
                 level = ((highest, lowest), level[1]) if g == 0 else (level[0], (highest, lowest))
@@ -180,8 +188,12 @@ def advance_jobs(
             violation = 0.0
             for g in range(groups):
                 rises, falls = lane_values[RISE], lane_values[FALL]
-                highest = best_of_each_lane(residual, waiting[g, RISE, start:], 1.0, size, sets, rises, lane_places[RISE])[0]
-                lowest = -best_of_each_lane(residual, waiting[g, FALL, start:], -1.0, size, sets, falls, lane_places[FALL])[0]
+                highest = best_of_each_lane(
+                    residual, waiting[g, RISE, start:], 1.0, size, sets, rises, lane_places[RISE]
+                )[0]
+                lowest = -best_of_each_lane(
+                    residual, waiting[g, FALL, start:], -1.0, size, sets, falls, lane_places[FALL]
+                )[0]
                 highest, lowest = max(highest, level[g][0]), min(lowest, level[g][1])
                 violation = max(violation, highest - lowest)
                 bars = (max(level[g][0], lowest + tolerance), -min(level[g][1], highest - tolerance))
@@ -194,7 +206,11 @@ def advance_jobs(
                             for other in range(groups):
                                 waiting[other, RISE, start + k] = waiting[other, FALL, start + k] = np.inf
             goal = max(tolerance, SETTLED * violation)
-            if not violation > tolerance or steps >= most_steps or (wanted == 0 and goal >= work.goal[job] and steps < limit):
+            if (
+                not violation > tolerance
+                or steps >= most_steps
+                or (wanted == 0 and goal >= work.goal[job] and steps < limit)
+            ):
                 goal, wanted = -1.0, 0
             work.goal[job] = goal
             if goal < 0 or steps >= limit:

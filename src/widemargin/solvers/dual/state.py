@@ -194,5 +194,3 @@ class MemoryState:
             (inside[:, 0] | inside[:, -1]) & (self.weights != 0), active.offsets[:-1], dtype=np.int64
         )
         return Solutions(beta, active.f, threshold, survey.violation, noise, error, dual, gap, free, steps, status)
-
-
