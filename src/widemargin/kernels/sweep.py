@@ -70,7 +70,7 @@ def sweep(
     start: Value,
     stop: Value,
 ) -> None:
-    """Do the rows whose first value falls in [start, stop), counting through all the jobs' values."""
+    """Do the piece [start, stop) of all the jobs' values."""
     most_rows, most_columns = layout.block
     sums = scratch(most_rows * most_columns, layout.dtype)
     values = sums if layout.dtype == dtype else scratch(most_rows * most_columns, dtype)
@@ -81,12 +81,13 @@ def sweep(
     before = Cell(constant(0))
     for job in loop(0, jobs):
         size, count = spans.stop[job] - spans.start[job], packed.count[job]
-        first, last = (
-            minimum(maximum(cut - before.value + count - 1, 0) // maximum(count, 1), size) for cut in (start, stop)
-        )
-        before.value = before.value + size * count
-        for edge in loop(0, where(first < last, count, 0), most_columns):
+        # A tile is cut by columns, so that a piece reads few panels; a product by rows, so that it owns their sums.
+        is_tile, base = output.columns.equals(0), before.value
+        before.value = base + size * count
+        for edge in loop(0, where((base < stop) & (before.value > start), count, 0), most_columns):
             width, place = minimum(count - edge, most_columns), packed.start[job] + edge
+            skipped, length = base + where(is_tile, edge * size, 0), where(is_tile, width, count)
+            first, last = (minimum(maximum(cut - skipped + length - 1, 0) // length, size) for cut in (start, stop))
             for top in loop(first, last, most_rows):
                 height = minimum(last - top, most_rows)
                 for i in loop(0, most_rows):
@@ -98,7 +99,7 @@ def sweep(
                     add_postings(layout, rows, chosen, height, packed, block, sums)
                 for i in loop(0, height):
                     norm, out = rows.norms[chosen[i]], values + i * most_columns
-                    out = out.unless(output.columns.equals(0), output.tiles + at + i * stride + edge)
+                    out = out.unless(is_tile, output.tiles + at + i * stride + edge)
                     for j in loop(0, width, step := 2 * lanes(dtype)):
                         total = sums.vector(i * most_columns + j, step)
                         measure = finish(layout, total, norm, packed.norms + place + j, parameters.unit)
