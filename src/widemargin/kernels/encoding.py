@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.kernels import lattice
-from widemargin.kernels.functions import KernelFunction, product
+from widemargin.kernels.base import Spans
+from widemargin.kernels.functions import KernelFunction, Measure, product
 from widemargin.kernels.layouts import Layout, Rows, Sparse
 from widemargin.kernels.table import Table, sample_step
 from widemargin.machine.arrays import Array, read_only
 from widemargin.machine.compiler import jit
+from widemargin.machine.threads import parallel_ranges
 from widemargin.machine.vectors import HAS_PAIR_PRODUCTS
 
 FAR = 100.0  # γ·norm past which a distance by way of norms loses too many float32 digits
@@ -49,9 +51,11 @@ class Encoding:
             pairs, whole_norms = found
             stored = entries(pairs, layout.dtype)
             return Encoded(Rows(stored, stored, whole_norms, pairs.width), whole_norms * self.step**2)
+        if layout.dtype == "float32" and not layout.sparse:
+            return narrowed(table, np.zeros(table.width) if self.centre is None else self.centre, layout.measure)
         if self.centre is not None:
-            table = centred(table, self.centre)
-        norms = table.norms(layout.measure)
+            table = Table.of(table.matrix - self.centre[np.zeros(len(table), np.intp)], sparse=True)
+        norms = table.norms(layout.measure) if layout.sparse else bound_on_norms(table.squares, table, layout.measure)
         with np.errstate(over="ignore"):  # the error bound of such a row is infinite, so float64 takes over
             head = tail = entries(table, layout.dtype)
             stored_norms = norms.astype(layout.dtype)
@@ -65,11 +69,29 @@ def entries(table: Table, dtype: str) -> Sparse:
     return Sparse(read_only(table.values.astype(dtype, copy=False)), columns, table.starts)
 
 
-def centred(table: Table, centre: Array) -> Table:
-    """Subtract a dense row, or from a sparse table a CSR row."""
-    if table.columns is None:
-        return replace(table, values=read_only((table.matrix - centre).reshape(-1)))
-    return Table.of(table.matrix - centre[np.zeros(len(table), np.intp)], sparse=True)
+def bound_on_norms(squares: Array, table: Table, measure: Measure) -> Array:
+    """Dense rows take other distances by differences, so their norms serve only to bound the error."""
+    return squares if measure.overlap is product else np.sqrt(squares * table.width)
+
+
+def narrowed(table: Table, centre: Array, measure: Measure) -> Encoded:
+    values, squares = np.empty(len(table.values), np.float32), np.empty(len(table))
+    stored_squares = np.empty(len(table), np.float32)
+    parallel_ranges(
+        lambda *rows: narrow_rows(table.matrix, centre, values, squares, stored_squares, *rows), len(table), table.width
+    )
+    rows = Sparse(read_only(values), NO_COLUMNS, table.starts)
+    return Encoded(Rows(rows, rows, stored_squares, table.width), bound_on_norms(squares, table, measure))
+
+
+@jit(reorder=True, allocates=False)
+def narrow_rows(X: Array, centre: Array, out: Array, squares: Array, stored: Array, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        row, total = out[i * len(centre) :], 0.0
+        for j in range(len(centre)):
+            row[j] = value = X[i, j] - centre[j]
+            total += value * value
+        squares[i] = stored[i] = total
 
 
 def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = True) -> tuple[Encoding, Encoded]:
@@ -86,7 +108,8 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
 
     layout, centre = Layout(measure, dtype, sparse, tail=slots is not None), None
     if measure.shift_invariant and not sparse and dtype == "float32":
-        centre = table.matrix[:: sample_step(len(table))].mean(axis=0)
+        sample = table.matrix[:: sample_step(len(table))]
+        centre = np.add.reduce(sample) / len(sample)
     elif measure.shift_invariant and sparse and function.gamma * table.norms(measure).max() > VERY_FAR:
         centre = filled_column_means(table)
     encoding = Encoding(layout, centre, slots=slots)
@@ -94,7 +117,7 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
     assert encoded is not None
     if measure.difference and not sparse:
         by_norms = measure.overlap is product and dtype == "float32" and function.gamma * encoded.norms.max() < FAR
-        encoding = replace(encoding, layout=replace(layout, differences=not by_norms))
+        encoding = Encoding(Layout(measure, dtype, differences=not by_norms), centre)
     return encoding, encoded
 
 
@@ -114,9 +137,10 @@ def head_slots(table: Table) -> Array | None:
         return None
     if table.width <= WIDEST_HEAD and table.row_length >= FREQUENT / 5 * table.width:
         return None
-    sample = table.columns[: table.starts[min(len(table), 2000)]]
+    sampled = np.arange(0, len(table), sample_step(len(table)))
+    sample = table.columns[Spans(sampled, table.starts[sampled], table.starts[sampled + 1]).positions()]
     counts = np.bincount(sample[sample < COUNTED_COLUMNS], minlength=1)
-    frequent = np.flatnonzero(counts >= FREQUENT * min(len(table), 2000))
+    frequent = np.flatnonzero(counts >= FREQUENT * len(sampled))
     frequent = np.sort(frequent[np.argsort(-counts[frequent], kind="stable")[:WIDEST_HEAD]])
     slots = np.full(len(counts), -1, np.int32)
     slots[frequent] = np.arange(len(frequent))

@@ -8,7 +8,6 @@ import numpy as np
 
 from widemargin.kernels.base import Spans
 from widemargin.kernels.encoding import choose
-from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
 from widemargin.kernels.layouts import Packed
 from widemargin.kernels.table import Table
@@ -22,19 +21,9 @@ class Expansion:
         self.kernel, self.offsets, self.weights = kernel, offsets, weights
         self.output = kernel.weighted(weights, offsets[:-1], np.empty(0), offsets, offsets)
 
-    @classmethod
-    def of(cls, function: KernelFunction, vectors: Matrix, offsets: Array, weights: Array) -> Expansion:
-        return cls(FusedKernel(function, Table.of(vectors)), offsets, weights)
-
     @cached_property
     def packed(self) -> Packed:
         return self.kernel.pack(Spans.between(np.arange(self.offsets[-1]), self.offsets))
-
-    @cached_property
-    def rough(self) -> Expansion:
-        """The same in float32, where that is of use."""
-        kernel = self.kernel.in_float32() if np.abs(self.weights).max() < 1e20 else None
-        return Expansion(kernel, self.offsets, self.weights) if kernel else self
 
     @cached_property
     def off_lattice(self) -> Expansion:
@@ -58,7 +47,11 @@ class Expansion:
         if not with_error:
             return sums, np.empty(0)
         with np.errstate(over="ignore", invalid="ignore"):
-            in_range = (encoded.norms < FLOAT32_RANGE**2) & (kernel.function.scale(encoded.norms) < FLOAT32_RANGE**0.5)
-            error = np.where(in_range, kernel.error_for(encoded.norms), np.inf)
-        sums[~in_range] = 0
+            largest = encoded.norms.max()
+            error = kernel.error_for(encoded.norms)
+            if not (
+                largest < FLOAT32_RANGE**2
+                and kernel.function.formula.bounds(kernel.function, largest)[0] < FLOAT32_RANGE
+            ):
+                sums[:], error[:] = 0, np.inf
         return sums, error

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles, running_total
@@ -43,8 +45,8 @@ class FusedKernel(Kernel):
         self.no_values = np.empty(0, dtype)
         self.largest_norm = float(self.encoded.norms.max())
         with np.errstate(over="ignore", invalid="ignore"):
-            self.scale, self.error = function.scale(self.encoded.norms), self.error_for(self.encoded.norms)
-        if dtype == "float64" and not (self.largest_norm < 1e300 and self.scale.max() < 1e150):
+            self.largest_value = float(function.formula.bounds(function, np.float64(self.largest_norm))[0])
+        if dtype == "float64" and not (self.largest_norm < 1e300 and self.largest_value < 1e300):
             raise ValueError(OVERFLOW)
         # The same on every processor, so that choices made by cost are too.
         head, tail = (len(part.values) / len(table) for part in self.rows[:2])
@@ -61,16 +63,18 @@ class FusedKernel(Kernel):
         error: Array = units * (np.finfo(self.dtype).eps / 2)
         return error
 
+    @cached_property
+    def scale(self) -> Array:  # type: ignore[override]
+        return self.function.scale(self.encoded.norms)
+
+    @cached_property
+    def error(self) -> Array:  # type: ignore[override]
+        return self.error_for(self.encoded.norms)
+
     def in_float32(self) -> FusedKernel | None:
-        """The same kernel at twice the speed, unless float32 lacks the range or the digits to be of use."""
-        size, gamma = self.scale.max() ** 2, self.function.gamma or 1.0
-        if not all(1 / FLOAT32_RANGE < x < FLOAT32_RANGE for x in (size, gamma)):
-            return None
-        stored = (self.encoding, self.encoded) if self.layout.dtype == "int32" else None
-        rough = FusedKernel(self.function, self.table, "float32", stored)
-        typical = slice(None, None, max(1, len(self.table) // 64))
-        useful = (rough.error[typical] <= USELESS_ERROR * self.scale[typical] ** 2).mean() > 0.5
-        return rough if useful and rough.largest_norm < FLOAT32_RANGE**2 else None
+        return rough_kernel(
+            self.function, self.table, (self.encoding, self.encoded) if self.layout.dtype == "int32" else None
+        )
 
     def pack(self, columns: Spans) -> Packed:
         layout, rows, count = self.layout, self.rows, columns.sizes
@@ -125,3 +129,17 @@ class FusedKernel(Kernel):
             values,
             self.cycles + output.columns / 10,
         )
+
+
+def rough_kernel(
+    function: KernelFunction, table: Table, stored: tuple[Encoding, Encoded] | None = None
+) -> FusedKernel | None:
+    """The kernel at twice the speed, unless float32 lacks the range or the digits to be of use."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        kernel = FusedKernel(function, table, "float32", stored)
+    sizes = (kernel.largest_value, function.gamma or 1.0, kernel.largest_norm**0.5 or 1.0)
+    if not all(1 / FLOAT32_RANGE < size < FLOAT32_RANGE for size in sizes):
+        return None
+    norms = kernel.encoded.norms[:: max(1, len(table) // 64)]
+    useful = np.count_nonzero(kernel.error_for(norms) <= USELESS_ERROR * function.scale(norms) ** 2)
+    return kernel if 2 * useful > len(norms) else None

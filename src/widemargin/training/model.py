@@ -14,6 +14,8 @@ from widemargin.kernels.base import running_total
 from widemargin.kernels.custom import count_rows, evaluate, take_rows
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import KernelFunction
+from widemargin.kernels.fused import FusedKernel, rough_kernel
+from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.solvers.certificate import Certificate
 from widemargin.training import calibration, voting
@@ -60,9 +62,20 @@ class Model:
         return running_total(self.counts)
 
     @cached_property
+    def table(self) -> Table:
+        return Table.of(self.vectors)
+
+    @cached_property
     def expansion(self) -> Expansion:
         assert isinstance(self.kernel, KernelFunction)
-        return Expansion.of(self.kernel, self.vectors, self.offsets, self.coef)
+        return Expansion(FusedKernel(self.kernel, self.table), self.offsets, self.coef)
+
+    @cached_property
+    def rough_expansion(self) -> Expansion:
+        """In float32, where that is of use."""
+        assert isinstance(self.kernel, KernelFunction)
+        kernel = rough_kernel(self.kernel, self.table) if 1e-12 < self.mass.min() <= self.mass.max() < 1e12 else None
+        return Expansion(kernel, self.offsets, self.coef) if kernel else self.expansion
 
     @cached_property
     def sides(self) -> Array:
@@ -124,14 +137,17 @@ class Model:
 
     @cached_property
     def mass(self) -> Array:
-        return self.combine(np.ones((1, len(self.support))), np.abs(self.coef)).reshape(-1)
+        """Σ|coef| for each pair."""
+        totals = np.zeros((len(self.coef), len(self.support) + 1))
+        np.abs(self.coef).cumsum(axis=1, out=totals[:, 1:])
+        return self.by_pair((totals[:, self.offsets[1:]] - totals[:, self.offsets[:-1]]).T)
 
     def vote(self, X: Any) -> Array:
         """Votes in float32 first, and in float64 for the rows whose winner that leaves in doubt."""
         classes, rows = len(self.counts), count_rows(X)
         if not isinstance(self.kernel, KernelFunction) or self.is_linear or rows * len(self.support) < WORTH_FLOAT32:
             return voting.winners(self.decide(X), classes, np.zeros(rows), self.mass)
-        sums, error = self.expansion.rough.sums(X, with_error=True)
+        sums, error = self.rough_expansion.sums(X, with_error=True)
         with np.errstate(invalid="ignore", over="ignore"):
             found = voting.winners(self.by_pair(sums) + self.intercept, classes, error, self.mass)
         if len(doubtful := np.flatnonzero(found < 0)):
