@@ -118,7 +118,8 @@ class MarginReport:
 
     def _ranking(self) -> Array:
         order = np.lexsort((-self.alpha, -np.where(self.role == "bounded", self.slack, 0.0)))
-        return order[self.alpha[order] > 0]
+        support: Array = order[self.alpha[order] > 0]
+        return support
 
     def to_dict(self) -> dict[str, Array]:
         """The columns, by name: what `polars.DataFrame` and most other tables take."""

@@ -24,6 +24,7 @@ LARGEST_CORE = 4096
 SPARE_ROWS = 512  # in the first core, beyond those that must be there
 NEAR = 0.1  # a row that a path brought this close to the margin joins the next core
 ATTEMPTS = 3
+FEWEST_TO_RETRY = 4  # paths: fewer are refitted sooner than a new tableau is made
 MOST_PIVOTS = 512
 RIDGE = 1e-6  # of K's diagonal, so that duplicate rows can both be free
 CLEARLY_FREE = 1e-6  # of the largest multiplier, from either bound
@@ -56,12 +57,15 @@ class Optimum:
         wanted[np.argsort(np.abs(self.g), kind="stable")[: wanted.sum() + SPARE_ROWS]] = True
         for _ in range(ATTEMPTS):
             core = np.union1d(np.flatnonzero(wanted), rows[pending])
-            if not len(pending) or len(core) > largest_core:
+            if len(core) > largest_core:
                 break
             ends, arrived = self.follow(core, core.searchsorted(rows[pending]), enough)
             pending, ends = pending[arrived], ends[arrived]
             margins[pending], missed = self.check(core, ends, rows[pending])
-            pending, wanted = pending[np.isnan(margins[pending]) & missed.any()], wanted | missed
+            pending = pending[np.isnan(margins[pending])]
+            if len(pending) < FEWEST_TO_RETRY or not missed.any():
+                break
+            wanted |= missed
         return margins
 
     def follow(self, core: Array, leaving: Array, enough: float) -> tuple[Array, Array]:
