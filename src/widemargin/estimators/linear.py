@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 
 from widemargin.estimators.linear_base import AT_MAX_ITER, POSITIVE, LinearEstimator
 from widemargin.estimators.reporting import warn_if_unconverged, warn_of_trivial_model
-from widemargin.estimators.validation import check_labels, check_rows, check_targets, check_weights
+from widemargin.estimators.validation import check_labels, check_targets, check_weights
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.training.linear import Objective
 
@@ -126,8 +126,7 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts as k copies of its row, and zero leaves it out."""
-        with self._fitting():
-            X = check_rows(self, X, fitting=True)
+        with self._fitting(X) as X:
             weights = check_weights(sample_weight, X.shape[0])
             self.classes_, codes, factors = check_labels(self, y, weights, self.class_weight)
             weights = weights * (codes >= 0)
@@ -230,8 +229,7 @@ class LinearSVR(RegressorMixin, LinearEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with targets y. A weight of k counts as k copies of its row, and zero leaves it out."""
-        with self._fitting():
-            X = check_rows(self, X, fitting=True)
+        with self._fitting(X) as X:
             targets = check_targets(self, y, X.shape[0])
             self._train(X, targets, self._objective(), check_weights(sample_weight, X.shape[0]))
         if not self.certificate_[0].converged:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.estimators.export import Exportable
 from widemargin.estimators.reporting import CONTROL_CONSTRAINTS, controlled
 from widemargin.estimators.state import VersionedState
-from widemargin.estimators.validation import check_rows
+from widemargin.estimators.validation import FLOATS, check_rows
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.training.linear import LinearModel, Objective, train_linear
 
@@ -70,12 +70,17 @@ class LinearEstimator(VersionedState, Exportable, BaseEstimator):
         return float(self.intercept_scaling) if self.fit_intercept else 0.0
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the earlier model whole."""
+    def _fitting(self, X: Any) -> Iterator[Matrix]:
+        """The checked rows, for a fit that leaves the earlier model whole if it fails or is interrupted."""
         self._validate_params()
         earlier = dict(vars(self))
         try:
-            yield
+            if type(X) in (np.ndarray, sp.csr_matrix, sp.csr_array) and X.ndim == 2 and X.dtype in FLOATS and X.size:
+                # Training's first pass finds NaN and infinity anyway, and a pass of their own is much of a quick fit.
+                check_rows(self, np.zeros((1, X.shape[1]), np.float32), fitting=True)
+                yield X
+            else:
+                yield check_rows(self, X, fitting=True)
         except BaseException:
             self.__dict__ = earlier
             raise

@@ -7,6 +7,7 @@ except the one-class model, which minimises ½‖w‖² − ρ · nu · Σᵢ we
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -130,12 +131,15 @@ def train_linear(
 ) -> LinearModel:
     """Fit a model; `control.tol` bounds each problem's duality gap as a fraction of its objective.
 
-    X is a finite array or CSR matrix, in float32 or float64; it is copied only if it is not laid out by rows.
+    X is an array or CSR matrix, in float32 or float64; it is copied only if it is not laid out by rows.
     y holds a regression's targets, or class numbers from 0; the one-class model ignores it. `class_weight` has an entry
     for each class, present in y or not; one class against the rest applies it to that class alone. `start` is an
     earlier model of the same shape.
     """
     design = Design(laid_out(X), objective.bias_feature)
+    if not math.isfinite(design.row_squares.max(initial=0.0)):
+        found = "NaN" if np.isnan(design.row_squares).any() else "infinity or a value too large to square in float64"
+        raise ValueError(f"Input X contains {found}.")
     weight = np.ones(design.n_rows) if sample_weight is None else np.asarray(sample_weight, np.float64)
     starts = None
     if start is not None:
@@ -213,7 +217,7 @@ def solve_one_class(
     lower, upper = np.zeros(design.n_rows), np.full(design.n_rows, np.inf)
     loss = BandDescent(design, weight, lower, upper, False, first_width(max(scale, 0.0) / 10, start))
     # The objective is −½‖w‖², which is zero for data that surrounds the origin.
-    watch = Watch(control, floor=1e-8 * total * scale)
+    watch = Watch(control, floor=1e-6 * total * scale)
     newton.minimise(loss, watch, move_to(loss, start), free_bias=True, reward=-total)
     return watch.solution()
 

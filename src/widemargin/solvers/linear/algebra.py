@@ -37,10 +37,12 @@ def zero_square(size: int) -> Array:
     return square
 
 
-def over_span(length: Value, term: Callable[[Value, int], Value]) -> Value:
+def over_span(
+    length: Value, term: Callable[[Value, int], Value], counts: tuple[int, ...] = (4 * LANES, LANES, 1)
+) -> Value:
     """The sum of `term(position, lanes)` over a span, which is cut into long vectors, then short ones, then numbers."""
     total, begin = constant(0.0, np.float64), constant(0)
-    for count in (4 * LANES, LANES, 1):
+    for count in counts:
         end = begin + (length - begin) // count * count
         partial = Cell(constant(0.0, np.float64, count))
         for position in loop(begin, end, count):

@@ -14,10 +14,10 @@ from widemargin.machine.compiler import jit
 from widemargin.solvers.linear.algebra import inner
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.losses import COST, LOWER, RATE, SCORE, SHARE, UPPER, BandLoss, band_terms, clip
-from widemargin.solvers.linear.rows import Rows, add, dot, prefetch
+from widemargin.solvers.linear.rows import Rows, add_and_prefetch, dot, prefetch
 from widemargin.solvers.linear.sums import Sums
 
-BIAS_SHARE = 0.03  # of a row's squared length, that its bias feature may add to the stiffness of a step
+BIAS_SHARE = 0.05  # of a row's squared length, that its bias feature may add to the stiffness of a step
 CATCH_UP = 0.005
 FEW_ROWS = 200  # they take too few steps to catch up
 GENTLE = 0.1  # how far a row can move its own score, beside the kink's first width
@@ -53,7 +53,7 @@ def shuffle(order: Array, count: int, seed: int) -> None:
 @jit(inline=True)
 def negligible(goal: float, slack: float, rows: int) -> float:
     """The slack under which a row is not worth moving or visiting again, given all rows' goal and last known slack."""
-    return max(goal, slack / 6) / rows
+    return max(goal, slack / 10) / rows
 
 
 @jit(inline=True)
@@ -98,8 +98,8 @@ def sweep(
         visits -= count
         least, slack, kept = negligible(goal, slack, rows), 0.0, 0
         for k in range(count):
-            i = order[k]
-            prefetch(X, order[min(k + 1, count - 1)])
+            i, upcoming = order[k], order[min(k + 1, count - 1)]
+            prefetch(X, upcoming)
             cost, share, lower, upper = table[COST, i], table[SHARE, i], table[LOWER, i], table[UPPER, i]
             score = dot(X, i, w, 0)[0]
             row_slack = cost * band_terms(score, share, lower, upper, squared)[1]
@@ -111,7 +111,7 @@ def sweep(
                 alone = score - stiffness * share
                 best = clip((clip(alone, lower, upper) - alone) / (stiffness + (0.5 if squared else 1e-300)), -cap, cap)
                 table[SHARE, i], change, bias = best, cost * (best - share), w[X.width]
-                add(X, i, change, w, 0)
+                add_and_prefetch(X, i, change, w, upcoming)
                 w[X.width] = bias + prompt * change * X.bias + catch_up * (owed - bias)
                 owed += change * X.bias
         count = next_count(order, count, kept, slack <= goal, visits)

@@ -15,12 +15,23 @@ from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_map, stop_if_abandoned
 from widemargin.solvers.linear.algebra import LARGEST_MATRIX, add_gram, padded, zero_square
 from widemargin.solvers.linear.costs import Shape
-from widemargin.solvers.linear.rows import DenseRows, Rows, SparseRows, add, add_squares, dot, scatter_outer, square
+from widemargin.solvers.linear.rows import (
+    DenseRows,
+    Rows,
+    SparseRows,
+    add,
+    add_and_prefetch,
+    add_squares,
+    dot,
+    scatter_outer,
+    square,
+)
 
-PIECE_NANOSECONDS = 250_000  # less work than this does not repay waking a thread
+WAKING_NANOSECONDS = 500_000  # less work than this does not repay waking a thread
+PIECE_NANOSECONDS = 80_000
 SLICE_NANOSECONDS = 50_000_000  # how long compiled code may keep Ctrl-C waiting
 MOST_PIECES = 32
-GRAM_BYTES = 2**27  # for the pieces of one Gram matrix together
+GRAM_BYTES = 2**23, 2**27  # for the pieces of one Gram matrix together: between these, a byte for each entry of X
 COPIED_ENTRIES = 2**21
 PACKED_ROWS = 64
 
@@ -57,9 +68,12 @@ def add_squared_rows(X: Rows, first: int, last: int, weights: Array, out: Array)
 
 @jit
 def add_projections(X: Rows, first: int, last: int, weights: Array, v: Array, out: Array) -> None:
-    for i in range(first, last):
-        if weights[i] != 0:
-            add(X, i, weights[i] * dot(X, i, v, 0)[0], out, 0)
+    i = -1  # each row waits for its turn until the next one is known
+    for upcoming in range(first, last + 1):
+        if upcoming == last or weights[upcoming] != 0:
+            if i >= 0:
+                add_and_prefetch(X, i, weights[i] * dot(X, i, v, 0)[0], out, min(upcoming, last - 1))
+            i = upcoming
 
 
 @jit
@@ -99,8 +113,10 @@ class Design:
         self.shape = Shape(self.n_rows, self.size, X.size / max(self.n_rows, 1) + 1, not isinstance(X, np.ndarray))
         self.kept_row_gram: Array | None = None
         work = self.shape.pass_cost()
-        most = min(MOST_PIECES, X.size / (16 * self.size))  # each piece of a sum needs a vector of its own
-        self.pieces = cut(self.n_rows, max(min(work / PIECE_NANOSECONDS, most), work / SLICE_NANOSECONDS))
+        least, most = work / SLICE_NANOSECONDS, min(work / PIECE_NANOSECONDS, MOST_PIECES) * (work > WAKING_NANOSECONDS)
+        self.pieces = cut(self.n_rows, max(least, most))
+        # Each piece of a sum needs a vector of its own.
+        self.summed_pieces = cut(self.n_rows, max(least, min(most, X.size / (16 * self.size))))
 
     def for_pieces(self, kernel: Callable[..., None], *arguments: Any) -> None:
         if len(self.pieces) == 1:
@@ -113,9 +129,9 @@ class Design:
             kernel(self.rows, *piece, *arguments, out := np.zeros(self.size * classes))
             return out
 
-        if len(self.pieces) == 1:
-            return partial_sum(self.pieces[0])
-        return functools.reduce(np.ndarray.__iadd__, parallel_map(partial_sum, self.pieces))
+        if len(self.summed_pieces) == 1:
+            return partial_sum(self.summed_pieces[0])
+        return functools.reduce(np.ndarray.__iadd__, parallel_map(partial_sum, self.summed_pieces))
 
     def times(self, w: Array, out: Array) -> None:
         """out = Xw. Several vectors, laid end to end, share the pass, and give each row several scores."""
@@ -140,7 +156,7 @@ class Design:
         """out += Σ weight · xxᵀ over the chosen rows: on all columns, or on those listed and the bias."""
         size = self.size if columns is None else len(columns) + 1
         row_cost = self.shape.gram_cost(1, size)
-        if columns is None and len(chosen) * row_cost < 2 * PIECE_NANOSECONDS:
+        if columns is None and len(chosen) * row_cost < WAKING_NANOSECONDS:
             add_outer_products(self.rows, chosen, weights, np.empty(PACKED_ROWS * len(out)), out)
             return
         step = SLICE_NANOSECONDS / row_cost
@@ -157,8 +173,9 @@ class Design:
                 add_outer_products(rows, picked, weights[span], pack, total)
             return total
 
-        least = max(PIECE_NANOSECONDS, 16 * out.size)
-        pieces = min(len(chosen) * row_cost / least, len(chosen), MOST_PIECES, GRAM_BYTES / out.nbytes)
+        memory = min(max(self.X.size, GRAM_BYTES[0]), GRAM_BYTES[1])
+        least = max(WAKING_NANOSECONDS, 16 * out.size)
+        pieces = min(len(chosen) * row_cost / least, len(chosen), MOST_PIECES, max(2, memory / out.nbytes))
         for total in parallel_map(partial_sum, cut(len(chosen), pieces))[1:]:
             out += total
 

@@ -29,6 +29,11 @@ SAMPLED_ROWS = 3  # for each feature
 DIAGONAL_SHARE = 0.01  # the whole diagonal would spread the many eigenvalues that equal 1 on wide data
 
 
+def sampling_stride(curved: int, size: int) -> int:
+    """One row in so many is enough to precondition with. Under 2, there is no such sample."""
+    return curved // (SAMPLED_ROWS * size) if size <= LARGEST_MATRIX else 0
+
+
 class Directions:
     def __init__(self, sums: Sums, penalty: Array, control: Control) -> None:
         self.sums, self.penalty, self.control = sums, penalty, control
@@ -70,9 +75,9 @@ class Directions:
 
     def estimate(self, curved: int) -> Inverse:
         """A preconditioner: from a sample of the rows if there are plenty, or else from the diagonal."""
-        sums, size = self.sums, len(self.penalty)
-        stride, stiffness = curved // (SAMPLED_ROWS * size), curved / sums.width
-        if size <= LARGEST_MATRIX and stride > 1 and not 0.5 < self.sampled_stiffness / stiffness < 2:
+        sums = self.sums
+        stride, stiffness = sampling_stride(curved, len(self.penalty)), curved / sums.width
+        if stride > 1 and not 0.5 < self.sampled_stiffness / stiffness < 2:
             self.sampled, self.sampled_stiffness = self.factored(sums.gram(stride=stride)), stiffness
         if self.sampled is not None:
             return self.sampled

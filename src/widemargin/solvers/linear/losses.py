@@ -14,7 +14,7 @@ from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.sums import Along, Measure
 
 # The lines of a table that has a column for each row of data. A multiplier is cost · share.
-COST, SCORE, RATE, MULTIPLIER, CURVATURE, IN_GRAM, SHARE, ANCHOR, LOWER, UPPER = range(10)
+COST, SCORE, RATE, MULTIPLIER, CURVATURE, IN_GRAM, IN_PULL, SHARE, ANCHOR, LOWER, UPPER = range(11)
 STALE = 0.05  # a row's curvature may drift by this fraction before the Gram matrix hears of it
 
 
@@ -157,6 +157,20 @@ def band_measure(table: Array, width: float, squared: bool, shrink: float, stret
     return loss, slack, strain * width / 2
 
 
+@jit
+def pull_changes(table: Array, changes: Array) -> bool:
+    """As `gram_changes`, for Xᵀβ."""
+    multipliers, counted, pulling, changed = table[MULTIPLIER], table[IN_PULL], 0, 0
+    for i in range(len(changes)):
+        pulling += multipliers[i] != 0
+        changed += multipliers[i] != counted[i]
+    afresh = 2 * changed >= pulling
+    for i in range(len(changes)):
+        changes[i] = multipliers[i] if afresh else multipliers[i] - counted[i]
+        counted[i] = multipliers[i]
+    return afresh
+
+
 class BandLoss(RowLoss):
     """The distance from a row's score to its band [lower, upper], or the square of that.
 
@@ -168,6 +182,14 @@ class BandLoss(RowLoss):
         super().__init__(design, cost)
         self.table[LOWER], self.table[UPPER] = lower, upper
         self.width, self.true_width, self.cap = (0.5, 0.5, math.inf) if squared else (width, 0.0, 1.0)
+        self.kept_pull: Array | float = 0.0
+
+    def pull(self) -> Array:
+        if self.true_width:
+            return super().pull()
+        afresh = pull_changes(self.table, changes := np.empty(self.design.n_rows))  # few multipliers leave their bound
+        self.kept_pull = pull = self.design.weighted_sum(changes) + (0.0 if afresh else self.kept_pull)
+        return pull.copy()
 
     def along(self, step: float) -> Along:
         return Along(*band_along(self.table, self.width, self.cap, step))

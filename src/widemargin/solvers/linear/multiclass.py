@@ -1,7 +1,7 @@
 """Crammer and Singer's loss, maxₘ (zₘ + [m ≠ y]) − z_y, for a row of class y with a score zₘ for each class.
 
-w is the classes' weights, end to end. A row spreads its `blame` over the classes that attain the maximum: the blame
-lies on the simplex, and the row's multipliers are cost · (e_y − blame).
+w is the classes' weights, end to end. A row spreads its `blame` over the classes that attain the maximum: a point of
+the simplex. It is stored less e_y, so that a small blame keeps its digits, and the row's multipliers are −cost · blame.
 """
 
 from __future__ import annotations
@@ -32,26 +32,33 @@ class State(NamedTuple):
 
 
 @jit(inline=True)
-def reassign(claims: Array, anchors: Array, i: int, width: float, out: Array) -> None:
-    """out = the point of the simplex nearest to anchors[i] + claims / width, by Michelot's rising threshold."""
+def least_blame(m: int, label: int) -> float:
+    return -1.0 if m == label else 0.0
+
+
+@jit(inline=True)
+def reassign(claims: Array, anchors: Array, i: int, label: int, width: float, out: Array) -> None:
+    """out = the blame nearest to anchors[i] + claims / width, by Michelot's rising threshold."""
     top = -np.inf
     for m in range(len(out)):
         top = max(top, claims[m])
     threshold = -np.inf
     for m in range(len(out)):
         out[m] = anchors[i, m] + (claims[m] - top) / width
-        threshold = max(threshold, out[m] - 1)
+        threshold = max(threshold, out[m] - (m != label))
     previous = len(out) + 1
     while True:
         total, count = 0.0, 0
         for m in range(len(out)):
-            total += out[m] if out[m] > threshold else 0.0
-            count += out[m] > threshold
+            is_tied = out[m] - threshold > least_blame(m, label)
+            total += out[m] if is_tied else least_blame(m, label)
+            count += is_tied
         if count >= previous:
             break
-        threshold, previous = (total - 1) / count, count
+        threshold, previous = total / count, count
     for m in range(len(out)):
-        out[m] = 0.0 if not out[m] > threshold else 1.0 if count == 1 else out[m] - threshold
+        least = least_blame(m, label)
+        out[m] = least if not out[m] - threshold > least else least + 1 if count == 1 else out[m] - threshold
 
 
 @jit
@@ -65,12 +72,12 @@ def look(
         own = scores[i, labels[i]] + step * rates[i, labels[i]]
         for m in range(len(claims)):
             claims[m] = 0.0 if m == labels[i] else 1 + scores[i, m] + step * rates[i, m] - own
-        reassign(claims, anchors, i, width, blame)
+        reassign(claims, anchors, i, labels[i], width, blame)
         total = squares = count = 0.0
         for m in range(len(claims)):
             rate = rates[i, m] - rates[i, labels[i]]
             value += cost[i] * (blame[m] * claims[m] - width / 2 * (blame[m] - anchors[i, m]) ** 2)
-            if blame[m] > 0:
+            if blame[m] > least_blame(m, labels[i]):
                 slope += cost[i] * blame[m] * rate
                 total, squares, count = total + rate, squares + rate * rate, count + 1
             if move:
@@ -104,17 +111,17 @@ def measure(state: State, width: float, shrink: float, stretch: float) -> tuple[
 
 @jit
 def add_projections(X: Rows, first: int, last: int, state: State, tied: Array, v: Array, out: Array) -> None:
-    cost, blame, size = state.cost, state.blame, X.width + 1
+    labels, cost, blame, size = state.labels, state.cost, state.blame, X.width + 1
     rates = np.empty(blame.shape[1])
     for i in range(first, last):
         if tied[i] > 1:
             mean = 0.0
             for m in range(len(rates)):
-                if blame[i, m] > 0:
+                if blame[i, m] > least_blame(m, labels[i]):
                     rates[m] = dot(X, i, v, m * size)[0]
                     mean += rates[m] / tied[i]
             for m in range(len(rates)):
-                if blame[i, m] > 0:
+                if blame[i, m] > least_blame(m, labels[i]):
                     add(X, i, cost[i] * (rates[m] - mean), out, m * size)
 
 
@@ -144,7 +151,7 @@ def sweep(
             if row_slack > least:
                 order[kept] = i
                 kept += 1
-                reassign(claims, blame, i, squares[i] * cost[i] + 1e-300, best)
+                reassign(claims, blame, i, labels[i], squares[i] * cost[i] + 1e-300, best)
                 for m in range(len(claims)):
                     if blame[i, m] != best[m]:
                         add(X, i, cost[i] * (blame[i, m] - best[m]), w, m * size)
@@ -160,9 +167,8 @@ class CrammerSinger:
 
     def __init__(self, design: Design, cost: Array, labels: Array, classes: int, width: float) -> None:
         self.design, self.shape, self.width = design, design.shape._replace(classes=classes), width
-        self.own = labels[:, None] == np.arange(classes)
-        scores, rates = np.zeros((2, *self.own.shape))
-        self.state = State(labels.astype(np.int64), cost, scores, rates, self.own * 1.0, self.own * 1.0)
+        self.least = -(labels[:, None] == np.arange(classes)).astype(np.int8)
+        self.state = State(labels.astype(np.int64), cost, *np.zeros((4, *self.least.shape)))
         self.work = np.empty((2, classes))
 
     def aim(self, direction: Array) -> None:
@@ -173,14 +179,15 @@ class CrammerSinger:
 
     def advance(self, step: float) -> int:
         look(self.state, self.width, step, True, *self.work)
-        self.tied = np.count_nonzero(self.state.blame, axis=1) * (self.state.cost > 0)
+        self.is_tied = self.state.blame > self.least
+        self.tied = np.einsum("ij->i", self.is_tied, dtype=np.int64) * (self.state.cost > 0)
         return -(-int(self.tied[self.tied > 1].sum()) // self.shape.classes)
 
     def measure(self, shrink: float = 1.0, stretch: float = 1.0) -> Measure:
         return Measure(*measure(self.state, self.width, shrink, stretch))
 
     def pull(self) -> Array:
-        return self.design.weighted_sum(((self.own - self.state.blame) * self.state.cost[:, None]).ravel())
+        return self.design.weighted_sum((self.state.blame * -self.state.cost[:, None]).ravel())
 
     def soften(self, width: float, recentre: bool) -> None:
         self.width = width
@@ -191,7 +198,7 @@ class CrammerSinger:
         """Each pair of tied classes a, b adds weight · (e_a − e_b)(e_a − e_b)ᵀ ⊗ xxᵀ."""
         size, classes = self.design.size, self.shape.classes
         rows = np.flatnonzero(self.tied > 1)[::stride]
-        is_tied, weights = (self.state.blame[rows] > 0).T.copy(), stride * self.state.cost[rows] / self.tied[rows]
+        is_tied, weights = self.is_tied[rows].T.copy(), stride * self.state.cost[rows] / self.tied[rows]
         gram, spans = zero_square(size * classes), [slice(m * size, (m + 1) * size) for m in range(classes)]
         is_upper = np.tri(size, dtype=bool).T
         for a, b in itertools.combinations(range(classes), 2):
@@ -205,7 +212,7 @@ class CrammerSinger:
 
     def gram_diagonal(self) -> Array:
         weights = self.state.cost * (1 - 1 / np.maximum(self.tied, 1))
-        return np.concatenate([self.design.gram_diagonal(weights * (blame > 0)) for blame in self.state.blame.T])
+        return np.concatenate([self.design.gram_diagonal(weights * is_tied) for is_tied in self.is_tied.T])
 
     def gram_times(self, v: Array) -> Array:
         return self.design.summed(add_projections, self.state, self.tied, v, classes=self.shape.classes)
@@ -226,5 +233,5 @@ class CrammerSinger:
         self.state.rates[:] = -self.state.scores
 
     def restart(self, w: Array, shrink: float) -> None:
-        self.state.blame[:] = shrink * self.state.blame + (1 - shrink) * self.own
+        self.state.blame[:] *= shrink
         self.design.times(w, self.state.scores.ravel())

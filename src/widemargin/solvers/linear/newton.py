@@ -18,7 +18,7 @@ from widemargin.solvers.linear.directions import Directions
 from widemargin.solvers.linear.sums import Sums
 from widemargin.solvers.linear.watch import Watch
 
-FLAT = 0.02  # a line search ends where the slope is this fraction of the first
+FLAT = 0.05  # a line search ends where the slope is this fraction of the first
 NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard smooth problem
 NARROWEST = 1e-9  # beside a kink's first width
 SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # after so many steps this short, the width grows by this factor

@@ -9,10 +9,22 @@ import numpy as np
 from llvmlite import ir
 
 from widemargin.machine.arrays import CACHE_LINE
-from widemargin.machine.vectors import INT32, Cell, Pointer, Value, call, constant, loop, minimum, staged, when, where
-from widemargin.solvers.linear.algebra import increase, over_span
+from widemargin.machine.vectors import (
+    INT32,
+    Pointer,
+    Value,
+    builder,
+    call,
+    constant,
+    loop,
+    minimum,
+    staged,
+    when,
+    where,
+)
+from widemargin.solvers.linear.algebra import LANES, increase, over_span
 
-PREFETCHED_LINES = 6
+PREFETCHED_ENTRIES = 48
 SCATTER_SHARE = 6  # a row's outer product is scattered if under one entry in so many is stored
 
 
@@ -33,36 +45,51 @@ class SparseRows(NamedTuple):
 
 
 Rows: TypeAlias = DenseRows | SparseRows
+Columns: TypeAlias = Value | list[Value]
+"""Where a vector's entries belong: from one column on, or each in its own."""
 
 
 def stored_span(X: SparseRows, i: Value) -> tuple[Value, Value]:
     return X.starts[i].astype(np.int64), X.starts[i + 1].astype(np.int64)
 
 
-def over_row(X: Rows, i: Value, term: Callable[[Value, Value], Value]) -> Value:
-    """The sum of `term(x, j)` over a row, where x is a float64 vector of its entries from column j on."""
+def read(array: Pointer, columns: Columns, count: int) -> Value:
+    if isinstance(columns, Value):
+        return array.vector(columns, count)
+    vector = array[columns[0]].splat(count).code
+    for lane, column in enumerate(columns[1:], 1):  # most processors' own gather is slower
+        vector = builder.get().insert_element(vector, array[column].code, INT32(lane))
+    return Value(vector)
+
+
+def add_at(array: Pointer, columns: Columns, amount: Value) -> Value:
+    if isinstance(columns, Value):
+        return increase(array, columns, amount)
+    sums = read(array, columns, amount.lanes) + amount
+    for lane, column in enumerate(columns):
+        array[column] = sums.shuffle([lane])
+    return amount
+
+
+def over_row(X: Rows, i: Value, term: Callable[[Value, Columns], Value]) -> Value:
+    """The sum of `term(x, columns)` over a row, where x is a float64 vector of its entries."""
     total = term(X.bias.splat(1), X.width).reduce(Value.__add__)
     if isinstance(X, DenseRows):
         row = X.values + i * X.width
         return total + over_span(X.width, lambda j, count: term(row.vector(j, count).astype(np.float64), j))
-    begin, last = stored_span(X, i)
-    for count in (4, 1):  # separate sums hide the latency of an addition
-        end = begin + (last - begin) // count * count
-        partials = [Cell(constant(0.0, np.float64, 1)) for _ in range(count)]
-        for k in loop(begin, end, count):
-            for offset, partial in enumerate(partials):
-                x = X.values.vector(k + offset, 1).astype(np.float64)
-                partial.value = partial.value + term(x, X.columns[k + offset])
-        for partial in partials:
-            total = total + partial.value.reduce(Value.__add__)
-        begin = end
-    return total
+    first, last = stored_span(X, i)
+
+    def stored(k: Value, count: int) -> Value:
+        columns = [X.columns[first + k + lane] for lane in range(count)]
+        return term(X.values.vector(first + k, count).astype(np.float64), columns)
+
+    return total + over_span(last - first, stored, counts=(4, 1))
 
 
 @staged("float64")
 def dot(X: Rows, i: Value, w: Pointer, at: Value) -> tuple[Value]:
     """xᵢ · w[at:]"""
-    return (over_row(X, i, lambda x, j: x * (w + at).vector(j, x.lanes)),)
+    return (over_row(X, i, lambda x, columns: x * read(w + at, columns, x.lanes)),)
 
 
 @staged("float64")
@@ -74,13 +101,19 @@ def square(X: Rows, i: Value) -> tuple[Value]:
 @staged()
 def add(X: Rows, i: Value, factor: Value, out: Pointer, at: Value) -> None:
     """out[at:] += factor · xᵢ"""
-    over_row(X, i, lambda x, j: increase(out + at, j, x * factor))
+    over_row(X, i, lambda x, columns: add_at(out + at, columns, x * factor))
 
 
 @staged()
 def add_squares(X: Rows, i: Value, factor: Value, out: Pointer) -> None:
     """out += factor · xᵢ²"""
-    over_row(X, i, lambda x, j: increase(out, j, x * x * factor))
+    over_row(X, i, lambda x, columns: add_at(out, columns, x * x * factor))
+
+
+def fetch(array: Pointer, entries: int) -> None:
+    for offset in range(0, entries, CACHE_LINE // array.dtype.itemsize):
+        address = array.address(offset, ir.IntType(8))
+        call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))  # to read, to keep, as data
 
 
 @staged()
@@ -88,9 +121,19 @@ def prefetch(X: Rows, i: Value) -> None:
     """Start to load the head of a row, which the processor cannot foresee when rows come in random order."""
     heads = [X.values + i * X.width] if isinstance(X, DenseRows) else [X.values + X.starts[i], X.columns + X.starts[i]]
     for head in heads:
-        for line in range(PREFETCHED_LINES):
-            address = head.address(line * CACHE_LINE // head.dtype.itemsize, ir.IntType(8))
-            call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))  # read, keep, data
+        fetch(head, PREFETCHED_ENTRIES)
+
+
+@staged()
+def add_and_prefetch(X: Rows, i: Value, factor: Value, out: Pointer, upcoming: Value) -> None:
+    """out += factor · xᵢ, for a row that was just read. Memory would idle meanwhile, so it loads a dense `upcoming`."""
+
+    def term(x: Value, columns: Columns) -> Value:
+        if isinstance(X, DenseRows) and isinstance(columns, Value) and x.lanes > LANES:
+            fetch(X.values + upcoming * X.width + columns, x.lanes)
+        return add_at(out, columns, x * factor)
+
+    over_row(X, i, term)
 
 
 @staged("int64")

@@ -16,7 +16,7 @@ from widemargin.solvers.linear import newton
 from widemargin.solvers.linear.algebra import inner
 from widemargin.solvers.linear.costs import CALL, Shape
 from widemargin.solvers.linear.descent import Descent
-from widemargin.solvers.linear.directions import FEWEST_STEPS
+from widemargin.solvers.linear.directions import FEWEST_STEPS, sampling_stride
 from widemargin.solvers.linear.watch import Watch
 
 FIRST_ROUND, SHORTEST_ROUND, LONGEST_ROUND = 6 * CALL, 30 * CALL, 5 * 10**8
@@ -34,7 +34,8 @@ class Budget:
         self.visit, self.check = 30 + 2 * shape.pass_cost(1), 4 * CALL + shape.pass_cost()
         self.passes = (3 if shape.size > shape.n_rows else 1) * shape.n_rows * self.visit
         curved = shape.n_rows // 2
-        equations = min(shape.feature_factor_cost(curved), FEWEST_STEPS * shape.product_cost(curved))
+        products = FEWEST_STEPS / 4 if sampling_stride(curved, shape.size * shape.classes) > 1 else FEWEST_STEPS
+        equations = min(shape.feature_factor_cost(curved), products * shape.product_cost(curved))
         step = 15 * CALL + 2 * shape.pass_cost() + equations
         self.is_worth_trying = step > 1.5 * (self.check + shape.n_rows * self.visit)
         self.ends_exactly = is_smooth and step < EXACT_FINISH

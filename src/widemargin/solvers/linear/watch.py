@@ -34,6 +34,7 @@ class Watch:
         self.status: Status = "max_iter"
         self.weights: Array
         self.primal, self.dual, self.gap = math.inf, -math.inf, math.inf
+        self.least_gap = math.inf
 
     @property
     def violation(self) -> float:
@@ -53,8 +54,8 @@ class Watch:
             raise ValueError(OVERFLOW)
         stop_if_abandoned()
         gap, noise = max(gap, 0.0), RESOLUTION * abs(primal)
-        if primal < self.primal - noise or primal - gap > self.dual + noise or gap < self.gap / 2:
-            self.last_gain = self.n_iter
+        if primal < self.primal - noise or primal - gap > self.dual + noise or gap < self.least_gap / 2:
+            self.last_gain, self.least_gap = self.n_iter, min(gap, self.least_gap)
         self.dual = max(self.dual, primal - gap)
         if gap <= self.allowed_gap(primal) or primal <= self.primal:
             self.weights, self.primal, self.gap = weights, primal, gap

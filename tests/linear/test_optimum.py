@@ -1,0 +1,146 @@
+"""Every objective against an independent convex solver, and on the data that defeats simpler methods."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from linear.problems import KINDS, assert_certified, fit, name, objectives, sample, value
+
+from widemargin.solvers.linear import directions, lasso
+from widemargin.training.linear import Objective
+
+FREE = [replace(each, free_bias=True) for each in objectives(C=0.7) if each.loss not in ("crammer_singer", "one_class")]
+
+
+def optimum(X, y, objective, weight, classes=2):
+    """By an interior point method."""
+    columns = classes if classes > 2 or objective.loss == "crammer_singer" else 1
+    columns = columns if objective.is_classification else 1
+    w, b = cp.Variable((X.shape[1], columns)), cp.Variable((1, columns))
+    z = X @ w + np.full((len(X), 1), objective.bias_feature) @ b
+    held = w if objective.free_bias or objective.loss == "one_class" else cp.vstack([w, b])
+    penalty = cp.sum(cp.abs(held)) if objective.penalty == "l1" else cp.sum_squares(held) / 2
+    own = y[:, None] == (np.arange(columns) if columns > 1 else 1)
+    if objective.loss == "one_class":
+        total = penalty + objective.nu * weight.sum() * b[0, 0] + weight @ cp.pos(-z[:, 0])
+    elif objective.loss == "crammer_singer":
+        total = penalty + objective.C * weight @ (cp.max(z + 1.0 * ~own, axis=1) - cp.sum(cp.multiply(z, own), axis=1))
+    else:
+        margins = cp.multiply(z, 2.0 * own - 1)
+        excess = cp.pos(cp.abs(z - y[:, None]) - objective.epsilon if objective.is_regression else 1 - margins)
+        losses = cp.square(excess) if objective.loss.startswith("squared") else excess
+        total = penalty + objective.C * cp.sum(
+            weight @ (cp.logistic(-margins) if objective.loss == "logistic" else losses)
+        )
+    return cp.Problem(cp.Minimize(total)).solve(solver=cp.CLARABEL)
+
+
+def assert_brackets(model, best):
+    slack = 1e-7 * abs(best) + 1e-8
+    assert sum(each.dual for each in model.certificates) - slack <= best
+    assert best <= sum(each.primal for each in model.certificates) + slack
+
+
+@pytest.mark.parametrize(("rows", "features", "classes"), [(80, 6, 2), (60, 5, 3), (20, 45, 2)])
+@pytest.mark.parametrize(
+    "objective", [*objectives(C=2.0, epsilon=0.3, nu=0.3, bias=3.0), *objectives(bias=0.0), *FREE], ids=name
+)
+def test_certificates_hold_the_optimum_at_every_stage(objective, rows, features, classes):
+    X, y = sample(objective, rows, features, classes, density=0.6)
+    weight = np.random.default_rng(1).integers(4, size=rows) / 2
+    best = optimum(X, y, objective, weight, classes)
+    for data, tol in [(X, 1e-4), (sp.csr_array(X), 1e-4), (X, 1e-10)]:
+        model = fit(data, y, objective, tol, sample_weight=weight)
+        assert_certified(model, X, y, objective, weight, tol)
+        assert_brackets(model, best)
+    for limit in (0, 1, 2, 4):
+        model = fit(X, y, objective, 1e-10, limit, sample_weight=weight)
+        assert max(each.n_iter for each in model.certificates) <= limit
+        assert_brackets(model, best)
+        assert sum(each.primal for each in model.certificates) == pytest.approx(value(model, X, y, objective, weight))
+
+
+@pytest.mark.parametrize("C", [1e-4, 1.0, 1e4])
+@pytest.mark.parametrize("objective", objectives(epsilon=0.1), ids=name)
+def test_columns_a_million_times_apart(objective, C):
+    objective = replace(objective, C=C)
+    X, y = sample(objective, 1500, 7, classes=3)
+    X = (X + 3) * np.logspace(-2, 4, 7)
+    assert_certified(fit(X, y, objective), X, y, objective)
+
+
+@pytest.mark.parametrize(("rows", "features", "density"), [(400, 30, 1.0), (120, 400, 1.0), (300, 3000, 0.02)])
+@pytest.mark.parametrize("objective", objectives(C=1e4), ids=name)
+def test_margins_that_are_nearly_hard(objective, rows, features, density):
+    X, y = sample(objective, rows, features, 3 if objective.loss == "crammer_singer" else 2, density, noise=0.0)
+    X = 20 * X if density == 1 else sp.csr_array(20 * np.abs(X))
+    assert_certified(fit(X, y, objective), X, y, objective)
+
+
+@pytest.mark.parametrize("objective", [*objectives(C=0.1), *FREE], ids=name)
+def test_data_that_is_tall_and_wide(objective, monkeypatch):
+    """As if on far more data, where a Hessian is dear and no working set holds every weight."""
+    monkeypatch.setattr(directions, "FEWEST_STEPS", 2)
+    monkeypatch.setattr(lasso, "LARGEST_MATRIX", 100)
+    X, y = sample(objective, 2500, 210, density=0.5)
+    assert_certified(fit(X, y, objective), X, y, objective)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    kind=st.sampled_from(KINDS),
+    shape=st.tuples(st.integers(4, 40), st.integers(1, 12), st.integers(2, 4)),
+    powers=st.tuples(st.integers(-4, 4), st.integers(-2, 2)),
+    bias=st.sampled_from([0.0, 1.0, 100.0]),
+    seed=st.integers(0, 1000),
+)
+def test_repeated_rows_and_empty_columns(kind, shape, powers, bias, seed):
+    objective = Objective(*kind, C=10.0 ** powers[0], bias=bias)
+    X, y = sample(objective, *shape, density=0.4, seed=seed)
+    X = X.round() * 10.0 ** powers[1]
+    assert_certified(fit(X, y, objective), X, y, objective)
+
+
+@pytest.mark.parametrize("objective", objectives(), ids=name)
+def test_a_tol_below_rounding_stops_promptly(objective):
+    X, y = sample(objective, 200, 5, classes=3)
+    for certificate in fit(X * 100, y, objective, tol=1e-300).certificates:
+        assert certificate.status in ("converged", "precision")
+        assert certificate.n_iter < 300
+        assert certificate.violation < 1e-8
+
+
+@pytest.mark.parametrize(("rows", "features", "density"), [(2000, 10, 1.0), (300, 3000, 0.02)])
+@pytest.mark.parametrize("objective", objectives(), ids=name)
+def test_a_warm_start_reaches_the_same_optimum(objective, rows, features, density):
+    X, y = sample(objective, rows, features, 3, density)
+    X = X if density == 1 else sp.csr_array(X / 8)
+    start = fit(X, y, replace(objective, C=0.5, nu=0.4))
+    coef = start.coef.copy()
+    warm, cold = fit(X, y, objective, start=start), fit(X, y, objective)
+    assert_certified(warm, X, y, objective)
+    assert value(warm, X, y, objective) == pytest.approx(value(cold, X, y, objective), rel=2e-4)
+    np.testing.assert_array_equal(start.coef, coef)
+
+
+@pytest.mark.parametrize("nu", [0.01, 0.5, 1.0])
+@pytest.mark.parametrize("centre", [0.0, 5.0])
+def test_one_class_at_the_extremes(nu, centre):
+    X = np.random.default_rng(0).normal(size=(300, 3)) + centre
+    objective = Objective("one_class", nu=nu)
+    model = fit(X, None, objective)
+    assert model.certificates[0].converged
+    assert value(model, X, None, objective) == pytest.approx(optimum(X, X[:, 0], objective, np.ones(300)), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"loss": "hinge", "penalty": "l1"}, {"loss": "hinge", "C": 0}, {"loss": "hinge", "bias": 0, "free_bias": True}],
+)
+def test_objectives_that_make_no_sense_are_refused(options):
+    with pytest.raises(ValueError, match=r"penalty|finite|bias"):
+        Objective(**options)
