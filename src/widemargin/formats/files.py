@@ -30,7 +30,7 @@ def open_input(path: FileName) -> Iterator[BinaryIO]:
     with ExitStack() as stack:
         file = sys.stdin.buffer if os.fspath(path) == "-" else stack.enter_context(Path(path).open("rb"))
         if not hasattr(file, "peek"):
-            file = BufferedReader(file)  # type: ignore[type-var]
+            file = BufferedReader(file)
         if not cast(BufferedReader, file).peek(2).startswith(GZIP_MARK):
             yield file
             return

@@ -112,7 +112,7 @@ def scale(lines: Lines, ranges: Ranges, output: BinaryIO) -> int:
     """Write some lines scaled, and return how many pairs that took."""
     varies = ranges.extremes[:, 0] < ranges.extremes[:, 1]
     indices, (lows, highs) = ranges.indices[varies], ranges.extremes[varies].T
-    labels = lines.heads if ranges.y is None else mapped(lines.heads, *ranges.y[1], ranges.y[0])
+    labels = lines.heads if ranges.y is None else mapped(lines.heads, ranges.y[1, 0], ranges.y[1, 1], ranges.y[0])
     places, starts = locate(indices, lines.indices), np.r_[0, lines.sizes.cumsum()]
     values = mapped(lines.values, np.r_[lows, 0][places], np.r_[highs, 1][places], ranges.limits)
     zeros = mapped(np.zeros(len(indices)), lows, highs, ranges.limits)
@@ -134,7 +134,8 @@ def mapped(values: Array, low: Array, high: Array, limits: Array) -> Array:
     lower, upper = limits
     span = np.where(np.isfinite(high - low), high - low, np.nan)  # an overflow must not pass for a number
     between = lower + (upper - lower) * (values - low) / span
-    return np.where(values == low, lower, np.where(values == high, upper, between))
+    scaled: Array = np.where(values == low, lower, np.where(values == high, upper, between))
+    return scaled
 
 
 @jit
