@@ -25,6 +25,7 @@ MOSTLY = 0.8
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^(index|unnamed: 0|__index_level_\d+__)$)|[a-z]I[dD]$")
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d?[ -]\pL{3,9}[ -]\d{2,4}"
 DATE += r"|\pL{3,9} \d\d?,? \d{4})([ T]|$)"
+TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
 # Also amounts with a currency, a unit or an accountant's minus, which are not read but are no categories either.
 AMOUNT = r"^[-+−(]?\p{Sc}?\s?-?[.,]?\p{Nd}[\p{Nd}.,'\pZ]*([eE][-+]?\d+)?(\pZ?[%)\p{Sc}-]|\pZ\pL{1,3})?$"
 
@@ -43,6 +44,13 @@ def numbers_or_none(rows: Rows, name: str, as_text: str) -> Array | None:
         ) from None
 
 
+def refuse_totals(rows: Rows) -> None:
+    """A spreadsheet's last row may be the sum of the others, which would pass for an extreme case."""
+    name, first = rows.table.column_names[0], rows.table.column(0)
+    if pa.types.is_string(first.type) and np.flatnonzero(matches(first, TOTAL)).tolist() == [len(rows) - 1]:
+        raise ValueError(f"{rows.cell(len(rows) - 1, name)} marks a row of totals. Delete that row.")
+
+
 def infer_target(rows: Rows, name: str, task: Task | None, spellings: str | None, scaled: bool) -> Target:
     numbers = None if task == "classification" else numbers_or_none(rows, name, "--task classification")
     if numbers is None and task == "regression":
@@ -52,7 +60,7 @@ def infer_target(rows: Rows, name: str, task: Task | None, spellings: str | None
         values = np.unique(known)
         if len(values) < 2:
             raise ValueError(f"{rows.name}: column {name!r} has {counted(len(values), 'value')}: nothing to learn.")
-        repeated = len(values) <= min(FEW_VALUES, len(known) / 2) and (values == np.rint(values)).all()
+        repeated = len(values) <= min(FEW_VALUES, len(known) / 2) and are_whole(values)
         if task == "regression" or not (repeated or len(values) == 2):
             why = "" if task else f", as {name!r} holds {len(values):,} different numbers (--task overrules)"
             say(f"Task: regression{why}.")
@@ -106,7 +114,7 @@ def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) 
         why = why_not_text(rows, name) if values is None else why_not_numbers(name, values)
         if why and not forced:
             left_out[name] = why
-        elif values is None or (IDENTIFIER_NAME.search(name) and not forced):  # such as the number of a shop
+        elif values is None or (IDENTIFIER_NAME.search(name) and are_whole(values) and not forced):  # a shop's, say
             categories[name] = common_categories(rows, name, hints.exact_spelling)
             empty[name] = rows.texts(name).null_count
         else:
@@ -128,6 +136,10 @@ def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) 
     return Columns(numbers, categories, flagged, scaling, hints.exact_spelling, rows.missing), left_out
 
 
+def are_whole(values: Array) -> bool:
+    return np.array_equal(values, np.rint(values), equal_nan=True)
+
+
 def why_not_numbers(name: str, values: Array) -> str | None:
     known = values[~np.isnan(values)]
     if not len(known):
@@ -136,7 +148,7 @@ def why_not_numbers(name: str, values: Array) -> str | None:
         return "the same in every row"
     is_named = not name or IDENTIFIER_NAME.search(name)
     is_narrow = len(known) >= ENOUGH_ROWS and len(known) - 1 <= known.max() - known.min() < 1.1 * len(known)
-    if (is_named or is_narrow) and (known == np.rint(known)).all():
+    if (is_named or is_narrow) and are_whole(known):
         share = len(np.unique(known)) / len(known)
         return "looks like an identifier" if share == 1 or (is_named and share > 0.5) else None
     return None

@@ -14,7 +14,7 @@ from sklearn import model_selection
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 
-from widemargin.cli.inference import Hints, infer_columns, infer_target
+from widemargin.cli.inference import Hints, infer_columns, infer_target, refuse_totals
 from widemargin.cli.options import MODELS, Request
 from widemargin.cli.reading import LABEL, Source
 from widemargin.cli.writing import counted, on_terminal, say
@@ -67,8 +67,9 @@ class Job:
         target = target_of(rows, request)
         truth, known = target.read(rows)
         if not known.all():
-            say(f"Left out {counted(np.count_nonzero(~known), 'row')} with no {target.name!r}.")
+            say(f"Left out {counted(int((~known).sum()), 'row')} with no {target.name!r}.")
             rows, truth = rows.where(known), truth[known]
+        refuse_totals(rows)
         features, left_out = features_of(rows, request, target)
         groups = None if request.group is None else groups_of(rows, request.group)
         return cls(request, features, target, features.parse(rows), truth, groups, left_out)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -21,7 +21,7 @@ import scipy.sparse as sp
 from pyarrow import csv
 
 from widemargin.formats import libsvm_data
-from widemargin.formats.files import GZIP_MARK, open_input, shown
+from widemargin.formats.files import GZIP_MARK, FileName, open_input, shown
 from widemargin.machine.arrays import Array
 from widemargin.persistence.rows import Rows, number_pattern
 
@@ -64,7 +64,8 @@ class Source:
     def chunks(self) -> Iterator[Rows]:
         """At least one, and none without rows."""
         count = 0
-        with rereadable(self.path) as path:
+        is_pipe = self.path == "-" or not Path(self.path).is_file()  # whose start cannot be read twice
+        with decompressed_copy(self.path) if is_pipe else nullcontext(Path(self.path)) as path:
             with open_input(path) as file:
                 kind = self.format or format_of(self.path, file.read(4096))
             try:
@@ -89,7 +90,10 @@ class Source:
     def parquet(self, path: Path) -> Iterator[Rows]:
         from pyarrow import parquet  # slow to import
 
-        with parquet.ParquetFile(path, buffer_size=LONGEST_ROW, pre_buffer=False) as file:
+        with (
+            decompressed_copy(path) if is_gzipped(path) else nullcontext(path) as plain,
+            parquet.ParquetFile(plain, buffer_size=LONGEST_ROW, pre_buffer=False) as file,
+        ):
             done, names = 0, self.checked(file.schema_arrow.names)
             for batch in file.iter_batches(max(1, PARQUET_CELLS // max(1, len(names)))):
                 yield Rows(self.name, pa.table(batch.columns, names), done + 1 + np.arange(batch.num_rows))
@@ -125,8 +129,7 @@ class Source:
             skipped.append(row.number) if is_blank else ragged.append(row)
             return "skip" if is_blank else "error"
 
-        with path.open("rb") as file:
-            compression = "gzip" if file.read(2) == GZIP_MARK else None
+        compression = "gzip" if is_gzipped(path) else None
         reading = csv.ReadOptions(use_threads=False, block_size=LONGEST_ROW, skip_rows=above, encoding=self.encoding)
         reading.autogenerate_column_names = True
         parsing = csv.ParseOptions(
@@ -195,15 +198,16 @@ def format_of(name: str, start: bytes) -> str:
     return "libsvm" if LIBSVM_LINE.match(start) or ".libsvm" in Path(name).suffixes else "csv"
 
 
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(GZIP_MARK)) == GZIP_MARK
+
+
 @contextmanager
-def rereadable(name: str) -> Iterator[Path]:
-    """The file itself, or a temporary copy of a pipe: its start is read twice, and a Parquet file's end first."""
-    if name != "-" and Path(name).is_file():
-        yield Path(name)
-        return
+def decompressed_copy(name: FileName) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        with open_input(name) as pipe, Path(folder, "input").open("wb") as copy:
-            shutil.copyfileobj(pipe, copy)
+        with open_input(name) as file, Path(folder, "input").open("wb") as copy:
+            shutil.copyfileobj(file, copy)
         yield Path(folder, "input")
 
 

@@ -114,7 +114,7 @@ def grid_table(candidates: list[dict[str, Any]], scores: Any, best: int) -> str:
     across = [name for name in varied if name == "gamma"]
     down = [name for name in varied if name != "gamma"]
     cells = {
-        (spelled(each, down), spelled(each, across)): f"{'*' * (place == best)}{score:.4f}".replace("nan", "-")
+        (spelled(each, down), spelled(each, across)): f"{'*' if place == best else ''}{score:.4f}".replace("nan", "-")
         for place, (each, score) in enumerate(zip(candidates, scores, strict=True))
     }
     body = [[row, *(cells.get((row, column), "") for column in order(across))] for row in order(down)]

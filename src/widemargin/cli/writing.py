@@ -34,7 +34,7 @@ def on_terminal() -> bool:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def print_json(results: dict[str, Any]) -> None:

@@ -90,7 +90,7 @@ class Rows:
                 )
         raise ValueError(f"{self.name} has no column {name!r}. Its columns are {listed(list(self.columns))}.{advice}")
 
-    def cell(self, row: int, name: str) -> str:
+    def cell(self, row: int | np.integer, name: str) -> str:
         """A cell's place and content, for a message."""
         content = str(self.columns[self.require(name)][int(row)].as_py() or "")
         return f"{self.name}, row {self.lines[row]}, column {name!r}: {content[:60]!r}"
