@@ -91,21 +91,25 @@ class Model:
         paired: Array = flat.take(self.sides[0], axis=-1) + flat.take(self.sides[1], axis=-1)
         return paired
 
-    def combine(self, values: Array, coef: Array) -> Array:
-        """Weigh rows of values, one for each support vector, by each pair's coefficients."""
-        return self.by_pair(np.stack([values[:, a:b] @ coef[:, a:b].T for a, b in pairwise(self.offsets)], axis=1))
-
     @cached_property
+    def normals(self) -> tuple[Array | None, Array]:
+        """Each pair's w under the linear kernel, as a column. Very wide rows come with the features that it covers."""
+        vectors, features = self.vectors, None
+        if not isinstance(vectors, np.ndarray) and vectors.shape[1] > max(vectors.nnz, 2**16):
+            features = np.union1d(vectors.indices, [0])
+            vectors = restricted(vectors, features)
+        sums = np.stack([vectors[a:b].T @ self.coef[:, a:b].T for a, b in pairwise(self.offsets)], axis=1)
+        return features, self.by_pair(sums)
+
+    @property
     def weights(self) -> Matrix:
-        """The normal vector of each pair under the linear kernel, as a row; sparse if the support vectors are."""
+        """Each pair's w, as a row; sparse if the support vectors are."""
+        features, normals = self.normals
         if isinstance(self.vectors, np.ndarray):
-            return np.ascontiguousarray(self.combine(self.vectors.T, self.coef).T)
-        columns, place = np.unique(self.vectors.indices, return_inverse=True)
-        sparse, shape = type(self.vectors), (len(self.support), len(columns))
-        used = sparse((self.vectors.data, place, self.vectors.indptr), shape=shape)
-        sums = np.stack([used[a:b].T @ self.coef[:, a:b].T for a, b in pairwise(self.offsets)], axis=1)
-        dense = sparse(self.by_pair(sums).T if len(columns) else (len(self.intercept), 0))
-        return sparse((dense.data, columns[dense.indices], dense.indptr), shape=(dense.shape[0], self.vectors.shape[1]))
+            return normals.T
+        sparse = type(self.vectors)
+        rows, shape = sparse(normals.T), (normals.shape[1], self.vectors.shape[1])
+        return rows if features is None else sparse((rows.data, features[rows.indices], rows.indptr), shape=shape)
 
     def in_pieces(self, function: Callable[[Any], Array], X: Any) -> Array:
         """Apply `function` to as many rows at a time as keeps the working memory constant."""
@@ -123,13 +127,14 @@ class Model:
         if not len(self.support):
             values = np.zeros((count_rows(X), len(self.intercept)))
         elif self.is_linear:
-            values = X @ self.weights.T
-            values = values.toarray() if hasattr(values, "toarray") else values
+            features, normals = self.normals
+            values = (X if features is None else restricted(X, features)) @ normals
         elif isinstance(self.kernel, KernelFunction):
             values = self.by_pair(self.expansion.sums(X)[0])
         else:
+            classes = pairwise(self.offsets)
             gram = evaluate(self.kernel, X, self.vectors) if callable(self.kernel) else X
-            values = self.combine(gram.take(self.support, axis=1), self.coef)
+            values = self.by_pair(np.stack([gram[:, self.support[a:b]] @ self.coef[:, a:b].T for a, b in classes], axis=1))
         if not np.isfinite(values).all():
             raise ValueError("The kernel overflows on these rows. Scale them as the training rows were scaled.")
         decisions: Array = values + self.intercept
@@ -170,3 +175,11 @@ class Model:
         sigmoids = self.sigmoids
         assert sigmoids is not None
         return self.in_pieces(lambda rows: calibration.probabilities(self.decide(rows), sigmoids, len(self.counts)), X)
+
+
+def restricted(X: Matrix, features: Array) -> Matrix:
+    """`X[:, features]` for sorted features, without the array as long as a row that SciPy would make."""
+    if isinstance(X, np.ndarray):
+        return X[:, features]
+    place = np.minimum(features.searchsorted(X.indices), len(features) - 1)
+    return type(X)((X.data * (features[place] == X.indices), place, X.indptr), shape=(X.shape[0], len(features)))
