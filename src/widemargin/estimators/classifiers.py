@@ -14,6 +14,7 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, KernelEstimator
+from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.docs import with_shared_docs
 from widemargin.estimators.reporting import warn_of_trivial_model
 from widemargin.estimators.validation import check_labels, check_weights
@@ -23,6 +24,7 @@ from widemargin.machine.threads import threads
 from widemargin.training.diagnosis import may_be_trivial, why_trivial
 from widemargin.training.formulations import Formulation, HardMargin, NuMargin, SoftMargin
 from widemargin.training.model import Model
+from widemargin.training.remote import RemoteRows
 from widemargin.training.train import Data, Trained
 
 
@@ -39,6 +41,8 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts as k copies of its row, and zero leaves it out."""
+        if is_dask(X):
+            return fit_on_cluster(KernelClassifier.fit, self, X, y, sample_weight)
         seed = check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probabilities() else None
         data, trained = self._fit(X, y, sample_weight, seed)
         self._warn()
@@ -60,6 +64,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         super()._adopt(model, shape)
         self.probA_, self.probB_ = np.empty((2, 0)) if model.sigmoids is None else model.sigmoids
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """With two classes, a value for each row, positive for `classes_[1]`; else see `decision_function_shape`."""
         X = self._new_rows(X)
@@ -68,6 +73,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
                 return -self._model.decisions(X)[:, 0]
             return self._model.scores(X) if self.decision_function_shape == "ovr" else self._model.decisions(X)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class that wins most pairs, or with `probability` the highest class weight × probability."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -77,6 +83,8 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         return labels
 
     def _predict_codes(self, X: Any) -> Array:
+        if isinstance(X, RemoteRows):
+            return X.apply(self._predict_codes)
         with threads(self.n_jobs):
             if self._model.sigmoids is not None:
                 scores = self._model.probabilities(X) * self.class_weight_
@@ -93,6 +101,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         return True
 
     @available_if(_offers_probabilities)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class in `classes_`, for each row. Needs `probability=True`."""
         X = self._new_rows(X)
@@ -102,6 +111,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
             return self._model.probabilities(X)
 
     @available_if(_offers_probabilities)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         logarithms: Array = np.log(self.predict_proba(X))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from widemargin.estimators.base import NU_CONSTRAINT, KernelEstimator
+from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.docs import with_shared_docs
 from widemargin.estimators.validation import check_weights
 from widemargin.kernels.custom import GramFunction, count_rows
@@ -65,6 +66,8 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
 
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X. A weight of k counts as k copies of its row, and zero leaves it out. `y` is ignored."""
+        if is_dask(X):
+            return fit_on_cluster(OneClassSVM.fit, self, X, y, sample_weight)
         self._fit(X, y, sample_weight)
         self._warn()
         return self
@@ -79,17 +82,20 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         super()._adopt(model, shape)
         self.offset_ = -model.intercept
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Negative for outliers."""
         X = self._new_rows(X)
         with threads(self.n_jobs):
             return self._model.decisions(X)[:, 0]
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """The decision values before the offset is taken off: lower is more unusual."""
         scores: Array = self.decision_function(X) + self.offset_
         return scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """−1 for outliers, and 1 for the rest."""
         X = self._new_rows(X)

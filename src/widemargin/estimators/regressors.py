@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from widemargin.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, KernelEstimator
+from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.docs import with_shared_docs
 from widemargin.estimators.validation import check_targets, check_weights
 from widemargin.kernels.custom import GramFunction, count_rows
@@ -25,6 +26,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with targets y. A weight of k counts as k copies of its row, and zero leaves it out."""
+        if is_dask(X):
+            return fit_on_cluster(KernelRegressor.fit, self, X, y, sample_weight)
         self._fit(X, y, sample_weight)
         self._warn()
         return self
@@ -32,6 +35,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
     def _data(self, X: Any, y: Any, sample_weight: Any) -> Data:
         return Data(X, check_weights(sample_weight, count_rows(X)), check_targets(self, y, count_rows(X)))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The fitted function at each row."""
         X = self._new_rows(X)

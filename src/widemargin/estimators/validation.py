@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.training.remote import RemoteRows
 
 FLOATS = (np.float64, np.float32)
 
@@ -25,6 +26,9 @@ def check_rows(estimator: Any, X: Any, *, fitting: bool) -> Matrix:
             if fitting:
                 estimator.n_features_in_ = X.shape[1]
             return X
+    if isinstance(X, RemoteRows):
+        check_rows(estimator, X.blank, fitting=fitting)
+        return X
     return validate_data(estimator, X, reset=fitting, accept_sparse="csr", dtype=FLOATS)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from widemargin.kernels.functions import CHI2, FORMULAS, MANHATTAN
@@ -11,18 +13,28 @@ from widemargin.machine.arrays import Array
 
 def scale_gamma(kernel: str, table: Table, weights: Array) -> float:
     """1 / (features · variance), or for a kernel with a distance of its own, 1 / its mean over all pairs of rows."""
-    spread = {MANHATTAN: mean_manhattan, CHI2: mean_chi2}.get(FORMULAS[kernel].measure, total_variance)
     with np.errstate(over="ignore", invalid="ignore"):
-        value = spread(table, weights / weights.sum())
-    return 1 / value if value > np.finfo(np.float64).tiny else 1.0
+        return inverse(spread_of(kernel)(table, weights / weights.sum()))
+
+
+def spread_of(kernel: str) -> Callable[[Table, Array], float]:
+    return {MANHATTAN: mean_manhattan, CHI2: mean_chi2}.get(FORMULAS[kernel].measure, total_variance)
+
+
+def inverse(spread: float) -> float:
+    return 1 / spread if spread > np.finfo(np.float64).tiny else 1.0
 
 
 def total_variance(table: Table, shares: Array) -> float:
     """The variance of all entries, times the number of features."""
     # Any entry is near enough to the mean to keep the digits; zeros outnumber the rest in a sparse table.
     origin = float(table.values[table.starts[shares.argmax()]]) if table.columns is None else 0.0
-    total, squares = (table.moments(origin) * shares).sum(axis=1)
-    return float(squares - total * total / table.width)
+    return variance_from(table.moments(origin), shares, table.width)
+
+
+def variance_from(moments: Array, shares: Array, width: int) -> float:
+    total, squares = (moments * shares).sum(axis=1)
+    return float(squares - total * total / width)
 
 
 def entries(table: Table, shares: Array) -> tuple[Array, Array, Array]:

@@ -47,9 +47,7 @@ class Source:
             kernels = Kernels(user_defined(kernel, X, classes, largest, ceiling))
         else:
             kernels = Kernels(given(np.ascontiguousarray(X, np.float64)))
-        return cls(
-            kernels, ceiling, Workspace(LARGEST_TILE if ceiling is None else min(ceiling // 4 // 8, LARGEST_TILE))
-        )
+        return cls(kernels, ceiling, workspace_under(ceiling))
 
     def is_definite(self, rows: Array) -> bool:
         """A user's kernel is taken to be positive semidefinite if a sample of these rows shows nothing else."""
@@ -63,6 +61,10 @@ class Source:
         except np.linalg.LinAlgError:
             return False
         return True
+
+
+def workspace_under(ceiling: int | None, least_block: int = 0) -> Workspace:
+    return Workspace(LARGEST_TILE if ceiling is None else min(ceiling // 4 // 8, LARGEST_TILE), least_block)
 
 
 def store_bytes(ceiling: int | None) -> int:

@@ -17,6 +17,7 @@ from widemargin.training import calibration
 from widemargin.training.fitting import Fitter
 from widemargin.training.formulations import Formulation
 from widemargin.training.model import Model
+from widemargin.training.remote import RemoteRows
 from widemargin.training.sources import KernelChoice, Source
 from widemargin.training.tasks import Fits, Tasks, class_pairs
 
@@ -91,9 +92,8 @@ def train(
     calibration_seed: int | None = None,
 ) -> Trained:
     """Fit, from the multipliers of `start` if it has as many classes. With a seed, fit probabilities too."""
-    kernel, rows = settings.resolve(data.X, data.weights)
     tasks = data.tasks()
-    source = Source.of(kernel, rows, data.segments, int(tasks.sizes.max()), settings.cache_size)
+    kernel, source = kernel_source(data, settings, tasks)
     fitter = Fitter(source, control, settings.shrinking)
     fits = fitter.fit(form, tasks, None if start is None else coefficients(start, data, tasks))
     model = assemble(kernel, data, tasks, fits)
@@ -103,6 +103,13 @@ def train(
         decisions = calibration.held_out_decisions(fitter, form, tasks, folds, fits)
         model = replace(model, sigmoids=calibration.fit_sigmoids(data.tasks(by_class=False), decisions))
     return Trained(model, tasks, fits)
+
+
+def kernel_source(data: Data, settings: Settings, tasks: Tasks) -> tuple[KernelChoice, Source]:
+    if isinstance(data.X, RemoteRows):
+        return data.X.kernel_source(settings, data.weights)
+    kernel, rows = settings.resolve(data.X, data.weights)
+    return kernel, Source.of(kernel, rows, data.segments, int(tasks.sizes.max()), settings.cache_size)
 
 
 def coefficient_rows(data: Data, tasks: Tasks) -> Array:

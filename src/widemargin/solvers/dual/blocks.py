@@ -31,8 +31,9 @@ TOGETHER = 2 ** int(
 class Workspace(threading.local):
     """Each thread's room for kernel values, which no tile may exceed. It is reused, because fresh pages are slow."""
 
-    def __init__(self, most_values: int) -> None:
-        self.most_values = most_values
+    def __init__(self, most_values: int, least_block: int = 0) -> None:
+        """`least_block` is for a kernel whose rounds have a high fixed cost."""
+        self.most_values, self.least_block = most_values, least_block
         self.memory: Array = np.empty(0, np.uint8)
 
     def values(self, count: int, dtype: np.dtype[np.floating]) -> Array:
@@ -42,11 +43,12 @@ class Workspace(threading.local):
         return self.memory[: count * dtype.itemsize].view(dtype)
 
 
-def block_sizes(rows: Array, free: Array, most_values: int) -> Array:
+def block_sizes(rows: Array, free: Array, workspace: Workspace) -> Array:
     """A step's cost grows with the block, and a round's with the active rows. Free variables work best together."""
     sizes = np.minimum(np.maximum(QF * np.sqrt(rows), SMALLEST_BLOCK) + FF * free, LARGEST_BLOCK)
+    sizes = np.maximum(sizes, np.minimum(workspace.least_block, rows // 8))
     sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
-    return np.minimum(sizes, max(32, int(most_values**0.5) & -32))
+    return np.minimum(sizes, max(32, int(workspace.most_values**0.5) & -32))
 
 
 def solve_round(
@@ -61,7 +63,7 @@ def solve_round(
             return Outcome(*(array[order.argsort()] for array in outcome))
     problems, jobs, by_smo = plan.problems, len(plan.problems), len(pivots) - np.count_nonzero(pivots)
     heights = active.offsets[problems + 1] - active.offsets[problems]
-    count = block_sizes(heights, survey.free[problems].sum(axis=1), workspace.most_values)
+    count = block_sizes(heights, survey.free[problems].sum(axis=1), workspace)
     reduction = np.where(count == heights, WHOLE_REDUCTION, SMO_REDUCTION) * ~pivots
     tolerance = np.maximum(0.9 * plan.aim, reduction * survey.violation[problems])
     offsets = running_total(heights)

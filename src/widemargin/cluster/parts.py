@@ -1,0 +1,205 @@
+"""A matrix in consecutive parts on the workers, and tasks over them."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle, pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.kernels.base import running_total
+from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.threads import threads
+
+NO_CLIENT = (
+    "X is a Dask collection, but no Dask client is running. Start one with dask.distributed.Client(), "
+    "or pass X.compute() to fit in this process."
+)
+CHANGED = (
+    "A chunk of X came out differently when Dask computed it again, after a worker was lost. "
+    "Give its random steps a seed, or write it to files and fit from those."
+)
+
+
+def current_client() -> Any:
+    from distributed import get_client
+
+    try:
+        return get_client()
+    except ValueError:
+        raise ValueError(NO_CLIENT) from None
+
+
+def worker_threads(client: Any) -> dict[str, int]:
+    """Each worker's address and threads, once there is at least one."""
+    while not (found := client.nthreads()):
+        client.wait_for_workers(1)
+    return dict(sorted(found.items()))
+
+
+def chunks_of(X: Any) -> list[Any]:
+    """The delayed runs of whole rows in a Dask array or data frame."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected a 2D Dask array or a data frame, got {X.ndim} dimensions.")
+    return list(X.to_delayed() if hasattr(X, "columns") else X.rechunk({1: -1}).to_delayed().ravel())
+
+
+def blank_row(X: Any) -> Any:
+    """A row of zeros, with the width and the column names of a Dask array or data frame."""
+    zeros = np.zeros((1, X.shape[1]))
+    if not hasattr(X, "columns"):
+        return zeros
+    import pandas as pd
+
+    return pd.DataFrame(zeros, columns=X.columns)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Checked rows, with a checksum that shows whether computing them again gave the same."""
+
+    matrix: Matrix
+    checksum: int
+
+    @classmethod
+    def of(cls, rows: Any, check: Callable[[Any], Matrix]) -> Chunk:
+        matrix = check(rows)
+        return cls(matrix, zlib.crc32(np.ascontiguousarray(matrix.data if sp.issparse(matrix) else matrix)))
+
+    def outline(self) -> tuple[int, int, int, bool, int]:
+        return (*self.matrix.shape, self.matrix.size, sp.issparse(self.matrix), self.checksum)
+
+    def between(self, start: int, stop: int, checksum: int) -> Matrix:
+        if checksum != self.checksum:
+            raise RuntimeError(CHANGED)
+        return self.matrix[start:stop]
+
+    def __sizeof__(self) -> int:
+        return bytes_in(self.matrix)
+
+
+def bytes_in(*values: Any) -> int:
+    """Dask decides by their size which values are worth moving to an idle worker."""
+    from dask.sizeof import sizeof
+
+    return int(sizeof(values))
+
+
+def stacked(sparse: bool, *pieces: Matrix) -> Matrix:
+    return sp.vstack([sp.csr_array(piece) for piece in pieces], "csr") if sparse else np.concatenate(pieces)
+
+
+def joined(pieces: list[Any]) -> Array:
+    return np.concatenate([piece for piece in pieces if len(piece)] or pieces)
+
+
+def take(part: Matrix, rows: Array) -> Matrix:
+    return part[rows]
+
+
+def on_threads(n_jobs: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    with threads(n_jobs):
+        return function(*arguments)
+
+
+class Parts:
+    """Part `p` is `futures[p]`, and has the rows from `offsets[p]`. `close` frees all that was made from them."""
+
+    def __init__(self, client: Any) -> None:
+        self.client, self.n_jobs = client, 1
+        self.futures: list[Any] = []
+        self.kept: list[list[Any]] = []
+
+    def load(self, X: Any, columns: list[Any], check: Callable[[Any], Matrix]) -> list[Any]:
+        """Compute X, whose chunks `check` turns into arrays or CSR matrices, and return `columns` computed with it.
+
+        `regroup` must come next.
+        """
+        import dask
+
+        chunks = [dask.delayed(Chunk.of, pure=False)(chunk, check) for chunk in chunks_of(X)]
+        lazy = {place: column for place, column in enumerate(columns) if dask.is_dask_collection(column)}
+        pieces = {place: np.ravel(column.to_delayed()).tolist() for place, column in lazy.items()}
+        futures = self.keep(self.client.compute([*chunks, *map(dask.delayed(joined), pieces.values())]))
+        self.futures, found = self.keep(futures[: len(chunks)]), self.client.gather(futures[len(chunks) :])
+        futures.clear()
+        self.measure()
+        computed = dict(zip(pieces, found, strict=True))
+        return [computed.get(place, column) for place, column in enumerate(columns)]
+
+    def measure(self) -> None:
+        heights, widths, sizes, sparse, self.checksums = zip(*self.gather(Chunk.outline, self.futures), strict=True)
+        if len(set(widths)) > 1:
+            raise ValueError(f"The chunks of X have different numbers of features: {sorted(set(widths))}.")
+        self.offsets = running_total(np.array(heights))
+        self.shape, self.size, self.is_sparse = (int(self.offsets[-1]), int(widths[0])), sum(sizes), any(sparse)
+        if not self.shape[0]:
+            raise ValueError("X has no rows.")
+
+    def regroup(self, count: int | None = None) -> None:
+        """Join the chunks into equal parts: so many, or one for each worker in proportion to its threads."""
+        workers, chunks, edges = worker_threads(self.client), self.futures, self.offsets
+        shares = running_total(np.array([*workers.values()]) if count is None else np.ones(count, np.int64))
+        self.offsets = np.unique(self.shape[0] * shares // shares[-1])
+        self.n_jobs = -(-sum(workers.values()) // (len(self.offsets) - 1))
+        self.futures = self.keep([])
+        for (start, stop), worker in zip(pairwise(self.offsets.tolist()), cycle(workers)):
+            pieces = [
+                self.client.submit(Chunk.between, chunk, max(start - first, 0), stop - first, checksum, pure=False)
+                for chunk, checksum, (first, last) in zip(chunks, self.checksums, pairwise(edges.tolist()), strict=True)
+                if max(start, first) < min(stop, last)
+            ]
+            place = {"workers": worker, "allow_other_workers": True}
+            self.futures.append(self.client.submit(stacked, self.is_sparse, *pieces, pure=False, **place))
+        chunks.clear()
+
+    def keep(self, futures: list[Any]) -> list[Any]:
+        """Hold whatever is in this list until the end."""
+        self.kept.append(futures)
+        return futures
+
+    def close(self) -> None:
+        """Not left to the garbage collector, because the traceback of a Ctrl-C keeps everything alive."""
+        self.client.cancel([future for futures in self.kept for future in futures])
+        self.kept.clear()
+
+    def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        count, name = len(arguments[0]), f"widemargin-{function.__name__}"
+        futures: list[Any] = self.client.map(
+            on_threads, [self.n_jobs] * count, [function] * count, *arguments, key=name, pure=False
+        )
+        return futures
+
+    def gather(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        """Call `function` on the workers, with an item of each sequence at a time, and wait for the results."""
+        futures = self.keep(self.map(function, *arguments))
+        results: list[Any] = self.client.gather(futures)
+        self.kept.pop()
+        return results
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(part, *arguments)` for each part."""
+        return self.gather(function, self.futures, *map(self.for_each, arguments))
+
+    def for_each(self, value: Any) -> list[Any]:
+        return [value] * len(self.futures)
+
+    def split(self, values: Array) -> list[Array]:
+        """Each part's share of a value for each row."""
+        return np.split(values, self.offsets[1:-1])
+
+    def fetch(self, rows: Array) -> Matrix:
+        """A copy of some rows, in rising order."""
+        wanted = np.split(rows, rows.searchsorted(self.offsets[1:-1]))
+        used = [p for p, own in enumerate(wanted) if len(own)] or [0]
+        pieces = self.gather(take, [self.futures[p] for p in used], [wanted[p] - self.offsets[p] for p in used])
+        return stacked(self.is_sparse, *pieces)
+
+    def rows(self, rows: Array) -> Matrix:
+        """A copy of some rows, in any order."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        return self.fetch(distinct)[places]
