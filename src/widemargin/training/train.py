@@ -39,7 +39,7 @@ class Settings:
             return self.kernel, X
         if self.kernel == "precomputed":
             return "precomputed", X
-        table = Table.of(X)
+        table = X if isinstance(X, Table) else Table.of(X)
         check_domain(self.kernel, table.values)
         if self.kernel == "linear":
             return KernelFunction("linear"), table
