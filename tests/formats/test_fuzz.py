@@ -73,7 +73,8 @@ def test_data_files_follow_the_grammar(tmp_path, monkeypatch, block):
             with pytest.raises(ValueError, match=f"at line {expected} of" if expected else "no rows"):
                 read_data(path)
         else:
-            X, labels, *_ = read_data(path, first_index=0)
+            rows = read_data(path, first_index=0)
+            X, labels = rows.X, rows.labels
             pairs = list(zip(X.indices.tolist(), X.data.tolist(), strict=True))
             assert [(label, pairs[X.indptr[i] : X.indptr[i + 1]]) for i, label in enumerate(labels)] == expected
 

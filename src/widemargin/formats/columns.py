@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from widemargin.machine.arrays import Array, Matrix
 
 TABLE_SLACK = 8  # an array with an entry for every index may be so many times longer than the indices given
+
+
+def csr(*arguments: Any, **options: Any) -> Matrix:
+    from scipy.sparse import csr_array  # a fifth of a command's start-up, which dense rows can do without
+
+    return csr_array(*arguments, **options)
 
 
 def distinct(indices: Array) -> Array:
@@ -36,17 +43,17 @@ def narrowed(X: Matrix, columns: Array) -> Matrix:
     """
     places, shape = locate(columns, X.indices), (X.shape[0], len(columns) + 1)
     if not len(elsewhere := np.flatnonzero(places < 0)):
-        return csr_array((X.data, places, X.indptr), shape=shape)
+        return csr((X.data, places, X.indptr), shape=shape)
     rows, firsts = np.unique(X.indptr.searchsorted(elsewhere, "right") - 1, return_index=True)
     lengths = np.hypot.reduceat(np.abs(X.data[elsewhere]), firsts)
-    known = csr_array((X.data[places >= 0], places[places >= 0], X.indptr - elsewhere.searchsorted(X.indptr)), shape)
-    return known + csr_array((lengths, (rows, np.full(len(rows), len(columns)))), shape=shape)
+    known = csr((X.data[places >= 0], places[places >= 0], X.indptr - elsewhere.searchsorted(X.indptr)), shape)
+    return known + csr((lengths, (rows, np.full(len(rows), len(columns)))), shape=shape)
 
 
 def widened(X: Matrix, columns: Array, width: int) -> Matrix:
     """Undo `narrowed`, for rows that had nothing elsewhere."""
-    X = csr_array(X)
-    return csr_array((X.data, columns[X.indices], X.indptr), shape=(X.shape[0], width))
+    X = csr(X)
+    return csr((X.data, columns[X.indices], X.indptr), shape=(X.shape[0], width))
 
 
 def compacted(X: Matrix) -> tuple[Matrix, Array | None]:

@@ -3,29 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from widemargin.formats.columns import csr
 from widemargin.formats.files import FileName, open_input, shown
-from widemargin.formats.lines import Lines, Reader, refuse
+from widemargin.formats.lines import LARGEST_INDEX, FormatError, Lines, Reader, refuse
 from widemargin.machine.arrays import Array, Matrix
 
 LARGEST_LABEL = 2**31 - 1
 
 
-class Rows(NamedTuple):
-    """A CSR matrix whose column 0 is the feature `first_index`, with each row's label and its line in the file."""
+@dataclass(frozen=True)
+class Rows:
+    """Rows of the file called `name`. Their column 0 is the feature `first_index`."""
 
-    X: Matrix
-    labels: Array
-    lines: Array
+    parsed: Lines
     first_index: int
     name: str
 
-    @classmethod
-    def of(cls, lines: Lines, first_index: int, name: str) -> Rows:
-        return cls(lines.matrix(first_index, name), lines.heads[:, 0].copy(), lines.numbers, first_index, name)
+    def __post_init__(self) -> None:
+        if self.parsed.first_index < self.first_index:
+            line = self.lines[self.parsed.starts.searchsorted(self.parsed.indices.argmin(), "right") - 1]
+            raise FormatError(self.name, line, f"there is a feature 0, but indices start at {self.first_index} here")
+
+    @property
+    def labels(self) -> Array:
+        return self.parsed.heads[:, 0]
+
+    @property
+    def lines(self) -> Array:
+        """Each row's line in the file."""
+        return self.parsed.numbers
+
+    @cached_property
+    def width(self) -> int:
+        return int(self.parsed.indices.max(initial=self.first_index)) + 1 - self.first_index
+
+    @cached_property
+    def X(self) -> Matrix:
+        """As a CSR matrix."""
+        starts, (*_, indices, values) = self.parsed.starts, self.parsed
+        starts = starts.astype(np.int32) if starts[-1] <= LARGEST_INDEX else starts
+        return csr((values, indices - self.first_index, starts), shape=(len(self.lines), self.width))
+
+    def dense(self) -> Array:
+        array = np.zeros((len(self.lines), self.width))
+        row_starts = np.arange(len(array)) * self.width - self.first_index
+        array.reshape(-1)[np.repeat(row_starts, self.parsed.sizes) + self.parsed.indices] = self.parsed.values
+        return array
 
     def refuse(self, wrong: Array, cause: str) -> None:
         refuse(self.name, self.lines, wrong, cause)
@@ -47,14 +75,14 @@ def read_data(path: FileName, first_index: int | None = None) -> Rows:
         lines = Reader(file, shown(path)).whole()
     if not len(lines.sizes):
         raise ValueError(f"{shown(path)} has no rows.")
-    return Rows.of(lines, lines.first_index if first_index is None else first_index, shown(path))
+    return Rows(lines, lines.first_index if first_index is None else first_index, shown(path))
 
 
 def read_chunks(path: FileName, first_index: int) -> Iterator[Rows]:
     """The same rows, some megabytes at a time. Each chunk is as wide as its own rows need: see `with_width`."""
     with open_input(path) as file:
         for lines in Reader(file, shown(path)).chunks():
-            yield Rows.of(lines, first_index, shown(path))
+            yield Rows(lines, first_index, shown(path))
 
 
 def with_width(X: Matrix, width: int) -> Matrix:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from widemargin.formats.columns import csr
 from widemargin.formats.files import FileName, open_input, shown
 from widemargin.formats.header import Header, storable, write_header
+from widemargin.formats.libsvm_data import Rows
 from widemargin.formats.lines import refuse
 from widemargin.formats.printing import Pairs, write_lines
 from widemargin.kernels.functions import KernelFunction
@@ -96,7 +97,7 @@ def read_model(path: FileName, first_index: int | None = None) -> LibsvmModel:
         model = Model("precomputed", None, lines.values.astype(np.int64) - 1, counts, coef, intercept, (), sigmoids)
     else:
         kernel = KernelFunction(name, values.get("gamma", 0.0), values.get("coef0", 0.0), degree)
-        vectors = lines.matrix(first_index, header.name)
+        vectors = Rows(lines, first_index, header.name).X
         model = Model(kernel, vectors, np.arange(total), counts, coef, intercept, (), sigmoids)
     return LibsvmModel(svm_type, model, labels, sigma, marks, first_index)
 
@@ -129,8 +130,13 @@ def write_model(file: BinaryIO, saved: LibsvmModel) -> None:
     }
     if name == "precomputed":
         pairs = Pairs(np.arange(total + 1), np.zeros(total, np.int64), model.support + 1)
+    elif isinstance(model.vectors, np.ndarray):
+        rows, columns = model.vectors.nonzero()
+        pairs = Pairs(
+            rows.searchsorted(np.arange(total + 1)), columns + saved.first_index, model.vectors[rows, columns]
+        )
     else:
-        vectors = tidied(csr_array(model.vectors))
+        vectors = tidied(csr(model.vectors))
         pairs = Pairs(vectors.indptr, vectors.indices + saved.first_index, vectors.data)
     write_header(file, entries)
     write_lines(file, model.coef.T, pairs)

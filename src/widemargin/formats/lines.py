@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from widemargin.formats.decimals import ZERO, byte_at, is_digit, read_number
-from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_map
 
@@ -57,17 +57,10 @@ class Lines(NamedTuple):
         """Features count from 1, unless there is a feature 0."""
         return int(self.indices.min(initial=1))
 
-    def matrix(self, first_index: int, name: str) -> Matrix:
-        """The pairs as a CSR matrix that is as wide as they need, and whose column 0 is `first_index`."""
-        from scipy.sparse import csr_array  # slow to import
-
-        starts = np.concatenate([[0], self.sizes.cumsum()])
-        if self.first_index < first_index:
-            line = self.numbers[starts.searchsorted(self.indices.argmin(), "right") - 1]
-            raise FormatError(name, line, f"there is a feature 0, but indices start at {first_index} here")
-        columns = self.indices - first_index if first_index else self.indices
-        starts = starts.astype(np.int32) if starts[-1] <= LARGEST_INDEX else starts
-        return csr_array((self.values, columns, starts), shape=(len(self.sizes), int(columns.max(initial=0)) + 1))
+    @property
+    def starts(self) -> Array:
+        """Where each line's pairs begin, and where the last one's end."""
+        return np.concatenate([[0], self.sizes.cumsum()])
 
 
 @dataclass

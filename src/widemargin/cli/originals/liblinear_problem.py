@@ -53,9 +53,9 @@ class Problem:
         rows = read_data(given.files[0], first_index=1)
         classes = Classes.of(rows, given.weights, MOST_CLASSES) if kind.is_classification else None
         columns = 1 if classes is None or (len(classes.labels) == 2 and solver != 4) else len(classes.labels)
-        weights = rows.X.shape[1] * columns
+        weights = rows.width * columns
         cause = f"a model file would need {weights} weights, and the limit is {MOST_WEIGHTS}. Renumber the features"
-        require(weights <= MOST_WEIGHTS, f"{rows.name} has {rows.X.shape[1]} features, so {cause}.")
+        require(weights <= MOST_WEIGHTS, f"{rows.name} has {rows.width} features, so {cause}.")
         # -e bounds a gradient in LIBLINEAR, and the duality gap goes as the square of that.
         gap = max(min(tolerance * tolerance, LOOSEST_GAP), TIGHTEST_GAP)
         return cls(solver, objective, bias, gap, rows, *compacted(rows.X), classes)

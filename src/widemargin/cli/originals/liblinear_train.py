@@ -78,7 +78,7 @@ def fit(problem: Problem, arguments: Arguments) -> LiblinearModel:
     warn_if_short(saved.model.certificates, LOOSEST_GAP)
     if problem.columns is None:
         return saved
-    coef = widened(saved.model.coef, problem.columns, problem.rows.X.shape[1])
+    coef = widened(saved.model.coef, problem.columns, problem.rows.width)
     return replace(saved, model=replace(saved.model, coef=coef))
 
 
@@ -89,7 +89,7 @@ def summaries(problem: Problem, model: LinearModel) -> Iterator[str]:
         yield f"Objective value = {-certificate.dual if problem.solver in DUAL_SOLVERS else certificate.primal:f}"
         if problem.objective.penalty == "l1":
             used = np.count_nonzero(model.coef[k]) + bool(model.intercept[k])
-            yield f"#nonzeros/#features = {used}/{problem.rows.X.shape[1] + (problem.bias >= 0)}"
+            yield f"#nonzeros/#features = {used}/{problem.rows.width + (problem.bias >= 0)}"
         elif problem.solver in DUAL_SOLVERS and problem.objective.loss != "logistic":
             yield f"nSV = {count_support(problem, model, k)}"
         if problem.objective.loss == "one_class":

@@ -24,6 +24,7 @@ from widemargin.training.formulations import Formulation, NuMargin, NuTube, OneC
 from widemargin.training.train import Data, Settings
 
 ARITY = {f"-{letter}": 1 for letter in "stdgrcnpmehbwv"} | {"-q": 0}
+SMALL_ARRAY = 2**23  # entries: filling so many takes less time than loading SciPy's sparse matrices
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,14 @@ class Problem:
         """Also gives the options their default gamma, which depends on the file."""
         rows = read_data(path)
         classes = Classes.of(rows, options.weights, MOST_CLASSES) if options.svm_type in CLASSIFIERS else None
-        highest_index = rows.X.shape[1] - 1 + rows.first_index
+        highest_index = rows.width - 1 + rows.first_index
         if options.settings.kernel != "precomputed":
-            X, columns = compacted(rows.X)
+            is_compact = len(rows.labels) * rows.width <= max(SMALL_ARRAY, 2 * len(rows.parsed.values))
+            X, columns = (rows.dense(), None) if is_compact else compacted(rows.X)
             options = options.with_gamma(float(options.settings.gamma) or 1 / max(highest_index, 1))
             return cls(rows, X, classes, columns), options
         check_kernel_rows(rows, 0)
-        serials = rows.X.data[rows.X.indptr[:-1]]
+        serials = rows.parsed.values[rows.parsed.starts[:-1]]
         rows.refuse(~are_serial_numbers(serials, highest_index), "sample_serial_number out of range")
         serials = serials.astype(np.int64)
         return cls(rows, kernel_values(rows, serials), classes, serials=serials), options
@@ -116,8 +118,8 @@ class Problem:
 
 def check_kernel_rows(rows: Rows, last: int) -> None:
     """Each row of a precomputed kernel must have every index from 0 to `last`."""
-    complete = np.diff(rows.X.indptr) > last
-    complete[complete] = rows.X.indices[rows.X.indptr[:-1][complete] + last] + rows.first_index == last
+    complete = rows.parsed.sizes > last
+    complete[complete] = rows.parsed.indices[rows.parsed.starts[:-1][complete] + last] == last
     lack = f"a kernel row must list the values for all serial numbers up to {last}, zeros included"
     rows.refuse(~complete, lack if last else "first column must be 0:sample_serial_number")
 
@@ -127,6 +129,6 @@ def kernel_values(rows: Rows, serials: Array) -> Array:
     check_kernel_rows(rows, 0)
     check_kernel_rows(rows, int(serials.max(initial=0)))
     values = np.empty((len(rows.labels), len(serials)))
-    for row, start in zip(values, rows.X.indptr, strict=False):
-        row[:] = rows.X.data[start + serials]
+    for row, start in zip(values, rows.parsed.starts, strict=False):
+        row[:] = rows.parsed.values[start + serials]
     return values

@@ -113,7 +113,7 @@ def scale(lines: Lines, ranges: Ranges, output: BinaryIO) -> int:
     varies = ranges.extremes[:, 0] < ranges.extremes[:, 1]
     indices, (lows, highs) = ranges.indices[varies], ranges.extremes[varies].T
     labels = lines.heads if ranges.y is None else mapped(lines.heads, ranges.y[1, 0], ranges.y[1, 1], ranges.y[0])
-    places, starts = locate(indices, lines.indices), np.r_[0, lines.sizes.cumsum()]
+    places, starts = locate(indices, lines.indices), lines.starts
     values = mapped(lines.values, np.r_[lows, 0][places], np.r_[highs, 1][places], ranges.limits)
     zeros = mapped(np.zeros(len(indices)), lows, highs, ranges.limits)
     filled, written = np.flatnonzero(zeros), 0

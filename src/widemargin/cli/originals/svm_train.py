@@ -87,7 +87,7 @@ def fit(problem: Problem, options: Options, arguments: Arguments) -> LibsvmModel
     if problem.serials is not None:
         model = replace(model, support=problem.serials[model.support] - 1)
     elif problem.columns is not None:
-        model = replace(model, vectors=widened(model.vectors, problem.columns, problem.rows.X.shape[1]))
+        model = replace(model, vectors=widened(model.vectors, problem.columns, problem.rows.width))
     return LibsvmModel(options.svm_type, model, labels if len(labels) else None, sigma, marks, problem.rows.first_index)
 
 
