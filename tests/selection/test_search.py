@@ -83,7 +83,8 @@ def test_scores_and_choice_are_those_of_scikit_learns_search_over_its_own_svms(n
     ours = GridSearchCV(getattr(widemargin, name)(tol=1e-8), grid, **options).fit(*data)
     theirs = model_selection.GridSearchCV(getattr(svm, name)(tol=1e-8), grid, **options).fit(*data)
     assert_same_results(ours, theirs, atol=2e-4)
-    np.testing.assert_allclose(ours.score(*data), theirs.score(*data), atol=2e-3)  # rows on a margin tie
+    method = "decision_function" if hasattr(ours, "decision_function") else "predict"
+    np.testing.assert_allclose(getattr(ours, method)(data[0]), getattr(theirs, method)(data[0]), atol=1e-3)
 
 
 def test_only_the_refit_is_an_ordinary_fit(own_fits):

@@ -108,14 +108,14 @@ def test_gamma_and_class_weights_are_resolved_on_each_training_fold():
     ],
 )
 def test_a_folds_labels_leave_its_decision_values_unchanged(model, grid, count):
-    X, y = classes(500, count=count)
+    X, y = classes(599, 120, count)
     method = "predict" if isinstance(model, SVR) else "decision_function"
 
     def decisions(labels):
         seen = []
 
         def record(truth, values):
-            if len(values) == 166:  # the last fold, which is the smallest
+            if len(values) == 199:  # the last fold, which is the smallest
                 seen.append(values)
             return 0.0
 
@@ -123,7 +123,7 @@ def test_a_folds_labels_leave_its_decision_values_unchanged(model, grid, count):
         assert len(seen) == len(ParameterGrid(grid))
         return np.array(seen)
 
-    np.testing.assert_array_equal(decisions(y), decisions(np.r_[y[:-166], (y[-166:] + 1) % count]))
+    np.testing.assert_array_equal(decisions(y), decisions(np.r_[y[:-199], (y[-199:] + 1) % count]))
 
 
 def test_noise_scores_chance_in_every_cell():

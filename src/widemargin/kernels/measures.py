@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.kernels.base import Kernels, padded
+from widemargin.kernels.base import Kernel, Kernels, padded
 from widemargin.kernels.functions import Formula, KernelFunction
 from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
 from widemargin.kernels.stored import MatrixKernel, Store, gram_matrix
 from widemargin.kernels.sweep import Parameters
 from widemargin.kernels.table import Table
 from widemargin.machine import elementary
-from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.arrays import Array, aligned_empty, read_only
 from widemargin.machine.threads import parallel_ranges
 from widemargin.machine.vectors import Pointer, Value, lanes, loop, routine, when, where
 
 NEGLIGIBLE = 1e-24  # as float32, and times a multiplier, anything smaller would be subnormal and slow
-ROUNDINGS = 6  # in float32: the value, its weight, their product, and a sum of four
+ROUNDINGS = 10  # of a value's own, once its weight, their product and a sum of four are rounded too
 
 
 class Unshaped(KernelFunction):
@@ -52,29 +52,42 @@ class Measures:
         """These take the memory of the kernels served before them, and the last takes that of the measures."""
         like = FusedKernel(function, self.kernel.table, stored=(self.kernel.encoding, self.kernel.encoded))
         with_rough &= 1 / FLOAT32_RANGE < like.scale.max() ** 2 < FLOAT32_RANGE
-        exact = self.values if is_last else self.buffer("float64")
-        rough = self.buffer("float32") if with_rough else np.empty((0, 0), np.float32)
+        exact = self.values.reshape(-1) if is_last else self.buffer("float64")
+        rough = self.buffer("float32") if with_rough else np.empty(0, np.float32)
         shape, parameters = routine(apply_formula, function.formula), Parameters.of(function, 1.0)
-        width = self.values.shape[1]
+        height, width = self.values.shape
         parallel_ranges(
             lambda top, bottom: shape(self.values, parameters, exact, rough, rough.size, top * width, bottom * width),
-            len(self.values),
+            height,
             4 * width,
         )
-        rounding = ROUNDINGS * np.finfo(np.float32).eps / 2 * like.scale * like.scale.max()
-        return Kernels(self.stored(exact, like, 0.0), self.stored(rough, like, rounding) if with_rough else None)
+        return Kernels(ResidentKernel(exact, self, like), ResidentKernel(rough, self, like) if with_rough else None)
 
     def buffer(self, dtype: str) -> Array:
+        """The last row has padding of its own, since a float32 row is swept in wider pieces."""
         if dtype not in self.spare:
-            self.spare[dtype] = aligned_empty(self.values.size, dtype).reshape(self.values.shape)
+            self.spare[dtype] = aligned_empty(self.values.size + padded(1, np.dtype(dtype)), dtype)
+            self.spare[dtype][self.values.size :] = 0
         return self.spare[dtype]
 
-    def stored(self, matrix: Array, like: FusedKernel, rounding: Array | float) -> MatrixKernel:
-        kernel = MatrixKernel(matrix, like)
-        slots = np.tile(self.place * matrix.shape[1], (self.classes.max() + 1, 1))
-        kernel.store = Store(kernel.store.values, slots, self.classes, self.place)
-        kernel.scale, kernel.error = like.scale[self.place], (like.error + rounding)[self.place]
-        return kernel
+
+class ResidentKernel(MatrixKernel):
+    """A Gram matrix whose rows can be swept where they lie, a pair of vectors at a time.
+
+    `rounding` is what `error` is for a product that is summed in float64.
+    """
+
+    def __init__(self, values: Array, measures: Measures, like: Kernel) -> None:
+        place, classes = measures.place, measures.classes
+        slots = np.tile(place * measures.values.shape[1], (classes.max() + 1, 1))
+        self.writable = Store(values, slots, classes, place)
+        self.store, self.dtype = self.writable._replace(values=read_only(values)), values.dtype
+        self.definite, self.scale = like.definite, like.scale[place]
+        self.rounding = self.error = like.error[place]
+        if self.dtype == np.float32:
+            below_largest = np.nextafter((self.scale * self.scale.max()).astype(np.float32), np.float32(0))
+            self.rounding = self.error + np.spacing(below_largest) / 2
+            self.error = ROUNDINGS * self.rounding
 
 
 def apply_formula(

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sklearn.metrics import accuracy_score
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._validation import _score, _warn_or_raise_about_fit_failures
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
+from widemargin.estimators.classifiers import SVC, NuSVC
 from widemargin.machine.arrays import Array
 
 
@@ -35,7 +37,16 @@ class Scoring(NamedTuple):
         return all(type(scorer) in (_Scorer, _PassthroughScorer) for scorer in scorers)
 
     def __call__(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        if self.is_accuracy(estimator) and not params and are_plain_labels(labels := np.asarray(y)):
+            return float(np.mean(estimator.predict(X) == labels))  # scikit-learn's checks take as long as a fit
         return _score(estimator, X, y, self.scorer, params, self.error_score)
+
+    def is_accuracy(self, estimator: Any) -> bool:
+        scorer = self.scorer
+        if type(scorer) is not _Scorer:
+            return type(scorer) is _PassthroughScorer and type(estimator) in (SVC, NuSVC)
+        made_from = (scorer._score_func, scorer._sign, scorer._kwargs, scorer._response_method)
+        return made_from == (accuracy_score, 1, {}, "predict") and type(estimator) in (SVC, NuSVC)
 
     def records(self, outcomes: list[Outcome]) -> list[dict[str, Any]]:
         """The outcomes as scikit-learn's searches keep them. Warns of failed fits, and raises if none succeeded."""
@@ -51,6 +62,11 @@ class Scoring(NamedTuple):
             return {"test_scores": scores[0], "train_scores": scores[-1], **times}
 
         return [record(each) for each in outcomes]
+
+
+def are_plain_labels(y: Array) -> bool:
+    is_whole = y.dtype.kind == "f" and np.isfinite(y).all() and not (y % 1).any()
+    return bool(y.ndim == 1 and y.size and (is_whole or y.dtype.kind in "biuU"))
 
 
 class Predicting(NamedTuple):

@@ -97,10 +97,11 @@ def run_unit(study: Study, unit: Unit, advance: Callable[[], Any] = lambda: None
     outcomes: Outcomes = {}
     numbers, first = list(unit.splits), next(iter(unit.candidates.values()))
     parts = [study.part(split) for split in unit.splits.values()]
+    results: Iterator[Fitted | Failure]
     if type(first) is Pipeline and shares_work(study, first):
         results = (each for p, part in enumerate(parts) for each in pipeline_fits(study, unit.candidates, p, part))
     else:
-        results = (each for each in all_fits(study, unit.candidates, parts))
+        results = all_fits(study, unit.candidates, parts)
     for result in results:
         if isinstance(result, Failure):
             outcome = Outcome([], error=result.error)

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -22,8 +22,9 @@ from widemargin.machine.arrays import Array
 from widemargin.solvers.control import NO_LIMIT, Control
 from widemargin.training import calibration
 from widemargin.training.fitting import Fitter
-from widemargin.training.formulations import Formulation, NuTube, SoftMargin, Tube
+from widemargin.training.formulations import Formulation
 from widemargin.training.model import Model
+from widemargin.training.paths import fit_paths
 from widemargin.training.sharing import SharedKernels
 from widemargin.training.sources import KernelChoice, Source
 from widemargin.training.tasks import Fits, Tasks
@@ -31,7 +32,7 @@ from widemargin.training.train import Data, Settings, assemble
 
 Item = TypeVar("Item")
 
-ENTRIES_AT_A_TIME = 2**19
+ENTRIES_AT_A_TIME = 2**22  # summed over the jobs
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +73,25 @@ class FoldFit:
 
     X: Any
     kernel: KernelChoice
-    source: Source
-    fold: Fold
+    fitter: Fitter
+    job: Job
     tasks: Tasks
     fits: Fits
-    sigmoids: Array | None
     seconds: float
+
+    @property
+    def fold(self) -> Fold:
+        return self.job.fold
+
+    @cached_property
+    def sigmoids(self) -> Array | None:
+        data, seed = self.fold.data, self.job.calibration_seed
+        if seed is None or data.codes is None:
+            return None
+        inner = np.empty(self.fold.rows.max() + 1, np.int64)
+        inner[self.fold.rows] = calibration.stratified_folds(data.codes, seed)
+        decisions = calibration.held_out_decisions(self.fitter, self.job.form, self.tasks, inner, self.fits)
+        return calibration.fit_sigmoids(data.tasks(by_class=False), decisions)
 
     @property
     def support_fraction(self) -> float:
@@ -91,15 +105,17 @@ class FoldFit:
         """The model that a fit to the fold's rows alone would give."""
         data, tasks = self.fold.data, self.fold.data.tasks()
         rows = None if self.kernel == "precomputed" else take_rows(self.X, self.fold.rows)
-        certificates = self.fits.certificates(self.source.is_definite(self.tasks.rows[: tasks.offsets[1]]))
+        certificates = self.fits.certificates(self.fitter.source.is_definite(self.tasks.rows[: tasks.offsets[1]]))
         model = assemble(self.kernel, data._replace(X=rows), tasks, self.fits)
         return replace(model, certificates=certificates, sigmoids=self.sigmoids)
 
     def decisions(self, rows: Array) -> Array:
-        """(rows, pairs), in float64, for any rows of the data set."""
-        kernel, (coef, bias) = self.source.kernels.exact, (self.fits.coef, self.fits.bias)
+        """(rows, pairs), for any rows of the data set, and right to well within `tol`."""
+        (kernel, rough), coef, bias = self.fitter.source.kernels, self.fits.coef, self.fits.bias
         if not isinstance(kernel, MatrixKernel):
             return self.model.decisions(take_rows(self.X, rows))
+        if rough and rough.error.max() * self.tasks.total(np.abs(coef)).max() < self.job.tol:
+            kernel = cast(MatrixKernel, rough)
         order, used = np.argsort(kernel.store.segment[rows], kind="stable"), coef != 0
         targets = Spans.between(np.tile(rows[order], len(bias)), np.arange(len(bias) + 1) * len(rows))
         sums, values = np.repeat(bias, len(rows)), np.empty((len(rows), len(bias)))
@@ -128,7 +144,7 @@ def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Excep
                 continue
             setup = (time.perf_counter() - began) / len(numbers)
             for batch in batches(grouped(numbers, lambda n: jobs[n].fold), jobs):
-                yield from along_paths(X, kernel, source, {n: jobs[n] for n in batch}, setup)
+                yield from fit_batch(X, kernel, source, {n: jobs[n] for n in batch}, setup)
             del source  # before the next is made
 
 
@@ -137,7 +153,7 @@ def refusals(kernel: KernelChoice) -> type[Exception]:
     return Exception if callable(kernel) else ValueError
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
     """The items that have equal keys, in order of first appearance."""
     groups = defaultdict(list)
     for item in items:
@@ -147,46 +163,37 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def batches(by_fold: list[list[int]], jobs: Sequence[Job]) -> list[list[int]]:
     """The jobs of as many folds at a time as keeps the solver's memory bounded."""
-    places = running_total(np.array([jobs[numbers[0]].fold.entries for numbers in by_fold])) // ENTRIES_AT_A_TIME
+    sizes = [jobs[numbers[0]].fold.entries * (len(numbers) + 8) for numbers in by_fold]  # the solver's own count as 8
+    places = running_total(np.array(sizes)) // ENTRIES_AT_A_TIME
     return [[n for f in folds for n in by_fold[f]] for folds in grouped(range(len(by_fold)), places.item)]
 
 
-def along_paths(
+def fit_batch(
     X: Any, kernel: KernelChoice, source: Source, jobs: dict[int, Job], setup: float
 ) -> Iterator[tuple[int, FoldFit | Exception]]:
-    """Solve each form for all its folds at once, in order of rising C."""
-    tasks = {fold: fold.tasks() for fold in {job.fold for job in jobs.values()}}
-    steps = grouped(jobs, lambda n: (jobs[n].form, jobs[n].settings.shrinking, jobs[n].tol, jobs[n].max_iter))
-    latest: dict[Hashable, tuple[float, Fits]] = {}
-    for numbers in sorted(steps, key=lambda numbers: getattr(jobs[numbers[0]].form, "C", 0.0)):
-        began, (_, form, settings, tol, max_iter, _) = time.perf_counter(), jobs[numbers[0]]
-        folds = tuple(jobs[n].fold for n in numbers)
-        joined = Tasks.joined([tasks[fold] for fold in folds])
-        fitter = Fitter(source, Control(tol, max_iter), settings.shrinking)
+    """Folds that are to be fitted under the same forms are joined, and go down their paths together."""
+    paths = grouped(jobs, lambda n: (jobs[n].fold, jobs[n].settings.shrinking, jobs[n].tol, jobs[n].max_iter))
+    for bundle in grouped(paths, lambda path: tuple(jobs[n][1:5] for n in path)):
+        began, first = time.perf_counter(), jobs[bundle[0][0]]
+        fitter = Fitter(source, Control(first.tol, first.max_iter), first.settings.shrinking)
+        tasks = [jobs[path[0]].fold.tasks() for path in bundle]
         try:
-            # A fit that may be cut short starts cold, or its score would be that of a better model than the refit.
-            if isinstance(form, SoftMargin | Tube | NuTube) and np.isfinite(form.C) and max_iter == NO_LIMIT:
-                path = (replace(form, C=1.0), folds)
-                start = rescaled(form, joined, *latest[path]) if path in latest else None
-                latest[path] = form.C, (fits := fitter.fit(form, joined, start))
-            else:
-                fits = fitter.fit(form, joined)
-            parts = divided(fits, [tasks[fold] for fold in folds])
-            sigmoids = [calibrate(fitter, jobs[n], tasks[jobs[n].fold], parts[i]) for i, n in enumerate(numbers)]
+            solved = fit_paths(fitter, [jobs[n].form for n in bundle[0]], Tasks.joined(tasks))
         except refusals(kernel) as error:
-            yield from ((n, error) for n in numbers)
+            yield from ((n, error) for path in bundle for n in path)
             continue
-        seconds = setup + (time.perf_counter() - began) / len(numbers)
-        for n, fold, part, sigmoid in zip(numbers, folds, parts, sigmoids, strict=True):
-            yield n, FoldFit(X, kernel, source, fold, tasks[fold], part, sigmoid, seconds)
-
-
-def rescaled(form: SoftMargin | Tube | NuTube, tasks: Tasks, earlier_C: float, earlier: Fits) -> Array:
-    """The best multiple s of an earlier solution that fits the larger box: s = tᵀβ / βᵀKβ, up to the ratio of Cs."""
-    ratio, curvature = form.C / earlier_C, tasks.total(earlier.coef * earlier.f)
-    best = np.divide(earlier.dual, curvature, out=np.full(len(curvature), ratio), where=curvature > 0) + 0.5
-    start: Array = earlier.coef * (ratio if isinstance(form, NuTube) else tasks.spread(np.clip(best, 1, ratio)))
-    return start
+        seconds = setup + (time.perf_counter() - began) / (len(bundle) * len(solved))
+        for numbers, fits in zip(zip(*bundle, strict=True), solved, strict=True):
+            if isinstance(fits, Exception):
+                yield from ((n, fits) for n in numbers)
+                continue
+            for n, own, part in zip(numbers, tasks, divided(fits, tasks), strict=True):
+                try:
+                    jobs[n].form.check(part)
+                except ValueError as error:
+                    yield n, error
+                else:
+                    yield n, FoldFit(X, kernel, fitter, jobs[n], own, part, seconds)
 
 
 def divided(fits: Fits, batches: list[Tasks]) -> list[Fits]:
@@ -197,13 +204,3 @@ def divided(fits: Fits, batches: list[Tasks]) -> list[Fits]:
         Fits(*(x[entries[b] : entries[b + 1]] for x in fits[:2]), *(x[tasks[b] : tasks[b + 1]] for x in fits[2:]))
         for b in range(len(batches))
     ]
-
-
-def calibrate(fitter: Fitter, job: Job, tasks: Tasks, fits: Fits) -> Array | None:
-    data = job.fold.data
-    if job.calibration_seed is None or data.codes is None:
-        return None
-    inner = np.empty(job.fold.rows.max() + 1, np.int64)
-    inner[job.fold.rows] = calibration.stratified_folds(data.codes, job.calibration_seed)
-    decisions = calibration.held_out_decisions(fitter, job.form, tasks, inner, fits)
-    return calibration.fit_sigmoids(data.tasks(by_class=False), decisions)

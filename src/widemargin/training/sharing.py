@@ -10,15 +10,15 @@ import numpy as np
 
 from widemargin.kernels.custom import count_rows
 from widemargin.kernels.functions import KernelFunction
-from widemargin.kernels.gamma import scale_gamma
 from widemargin.kernels.measures import Measures
 from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
-from widemargin.training.sources import KernelChoice, Source
+from widemargin.training.sources import KernelChoice, Source, workspace_under
 from widemargin.training.train import Data, Settings
 
 LARGEST_STORE = 2**31  # bytes
+CACHED_ROWS = 512  # so few that their values stay in the processor's cache even as float64
 STORING = 4.0  # cycles to write a value, in both precisions
 READING = 1.0
 USED = 0.5  # about how much of the Gram matrix one fit computes
@@ -42,13 +42,7 @@ class SharedKernels:
             return settings.resolve(self.X, fold.weights)[0]
         key = (settings, id(fold) if settings.gamma == "scale" and settings.kernel != "linear" else 0)
         if key not in self.resolved:
-            gamma = 1 / self.table.width if settings.gamma == "auto" else settings.gamma
-            if key[1]:
-                gamma = scale_gamma(settings.kernel, self.table, np.bincount(fold.X, fold.weights, self.size))
-            parameters = (
-                () if settings.kernel == "linear" else (float(gamma), float(settings.coef0), int(settings.degree))
-            )
-            self.resolved[key] = KernelFunction(settings.kernel, *parameters)
+            self.resolved[key] = settings.resolve(self.table, np.bincount(fold.X, fold.weights, self.size))[0]
         return self.resolved[key]
 
     @cached_property
@@ -87,8 +81,9 @@ class SharedKernels:
             measures, is_last = Measures(kernel, self.table, self.classes), True
         if measures is None:
             return Source.of(kernel, self.table, self.classes, self.largest_task, cache_size)
-        kernels = measures.kernels(kernel, True, is_last)
-        return Source(kernels, None if cache_size is None else memory.budget(cache_size) // 32)
+        kernels = measures.kernels(kernel, self.size > CACHED_ROWS, is_last)
+        ceiling = None if cache_size is None else memory.budget(cache_size)
+        return Source(kernels, ceiling, workspace_under(ceiling))
 
     def worth_storing(self, family: Sequence[KernelFunction], fits: int, cache_size: float | None) -> bool:
         computing = 1 + self.table.row_length / 15
