@@ -18,8 +18,9 @@ from widemargin.solvers.dual.problem import STATUSES, Solutions, margin
 from widemargin.solvers.dual.selection import Survey
 
 ROUGH_AIM = 0.9  # of tol, so that float64 seldom has anything to add
-PATIENCE = 30  # SMO steps for each row before pivoting is tried
-PIVOT_WORK = 1000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
+PATIENCE = 8  # SMO steps for each row before pivoting is tried, if it can afford all the free variables
+LONG_PATIENCE = 35  # before it is tried anyway, in the hope of a low rank
+PIVOT_WORK = 2000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
 
 
 class Round(NamedTuple):
@@ -84,6 +85,7 @@ class Run:
         self.state, self.control = state, control
         self.steps = np.zeros(len(state.sizes), np.int64)
         self.pivot_from = PATIENCE * state.sizes + 1000
+        self.pivoting = np.zeros(len(state.sizes), bool)
         self.best = np.full(len(state.sizes), np.inf)
         self.give_up_at = np.zeros_like(self.steps)
         self.first_violation: Array | None = None
@@ -100,27 +102,36 @@ class Run:
             violation, aim = survey.violation, self.aim(survey)
             self.report(violation, aim)
             unfinished = (violation > aim) & (self.steps < control.max_iter)
+            basis = self.basis_allowed(survey)
             if state.dtype == np.float32:
-                unfinished &= self.steps < self.pivot_from  # pivoting needs float64
+                unfinished &= basis == 0  # pivoting needs float64
             else:
                 unfinished &= self.improving(violation, survey)
             problems = problems[unfinished[problems]] if control.seconds_left > 0 else problems[:0]
             if len(problems):
                 state.shrink(problems)
-                steps = self.steps[problems]
-                basis = np.where(steps < self.pivot_from[problems], 0, np.cbrt(PIVOT_WORK * steps).astype(np.int64))
-                problems = self.advance(Round(problems, aim[problems], self.steps_left[problems], basis))
+                problems = self.advance(Round(problems, aim[problems], self.steps_left[problems], basis[problems]))
             if not len(problems):
                 problems = state.verify(aim)
         return survey
+
+    def basis_allowed(self, survey: Survey) -> Array:
+        """Zero while SMO is to go on; after that, as large a basis as costs about what SMO has cost so far."""
+        due = self.steps >= self.pivot_from
+        if not due.any():
+            return np.zeros_like(self.steps)
+        size = np.cbrt(PIVOT_WORK * self.steps).astype(np.int64)
+        self.pivoting |= due & ((size >= survey.free.sum(axis=1)) | (self.steps >= LONG_PATIENCE * self.state.sizes))
+        allowed: Array = size * self.pivoting
+        return allowed
 
     def advance(self, plan: Round) -> Array:
         """Returns the problems that may yet make progress."""
         outcome = self.state.advance(plan)
         self.steps[plan.problems] += outcome.steps
-        if outcome.outgrown.any():  # back to SMO, until a basis twice as large is worth its cost
+        if outcome.outgrown.any():  # back to SMO, until a larger basis is worth its cost
             outgrown = plan.problems[outcome.outgrown]
-            self.pivot_from[outgrown] = 8 * self.steps[outgrown]
+            self.pivot_from[outgrown], self.pivoting[outgrown] = 3 * self.steps[outgrown], False
         going: Array = plan.problems[outcome.moved | outcome.outgrown]
         return going
 
@@ -128,7 +139,7 @@ class Run:
         """False where the violation is near the rounding level and has long stopped falling."""
         better = (violation < self.best / 2) | (violation > 1e3 * survey.noise(self.state.dtype))
         self.best = np.where(better, violation, self.best)
-        self.give_up_at = np.where(better, 2 * self.steps + PATIENCE * self.state.sizes, self.give_up_at)
+        self.give_up_at = np.where(better, 2 * self.steps + LONG_PATIENCE * self.state.sizes, self.give_up_at)
         improving: Array = self.steps <= self.give_up_at
         return improving
 
