@@ -1,7 +1,6 @@
 """Data for the linear tests, and the objectives written out plainly."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from widemargin.solvers.control import Control
 from widemargin.training.linear import LIBLINEAR_TYPES, Objective, train_linear
@@ -29,7 +28,7 @@ def fit(X, y, objective, tol=1e-4, max_iter=1000, **options):
 def value(model, X, y, objective, weight=None):
     """The objective at a model, summed over its problems."""
     weight = np.ones(X.shape[0]) if weight is None else weight
-    z = (X.toarray() if sp.issparse(X) else X).astype(float) @ model.coef.T + model.intercept
+    z = X.astype(float) @ model.coef.T + model.intercept
     if objective.loss == "one_class":
         hinges = weight @ np.maximum(0, -z[:, 0])
         return np.sum(model.coef**2) / 2 + model.intercept[0] * objective.nu * weight.sum() + hinges

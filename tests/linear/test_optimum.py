@@ -90,6 +90,17 @@ def test_data_that_is_tall_and_wide(objective, monkeypatch):
     assert_certified(fit(X, y, objective), X, y, objective)
 
 
+@pytest.mark.parametrize("loss", ["squared_hinge", "logistic"])
+def test_l1_with_more_weights_than_any_matrix_holds(loss):
+    rng = np.random.default_rng(0)
+    words = (20_000 ** rng.random((12_000, 20))).astype(np.int32)
+    X = sp.csr_array((np.ones(words.size), words.ravel(), np.arange(0, words.size + 1, 20, dtype=np.int32)))
+    y, objective = rng.integers(2, size=12_000), Objective(loss, "l1", C=1.0 if loss == "squared_hinge" else 3.0)
+    model = fit(X, y, objective)
+    assert_certified(model, X, y, objective)
+    assert np.count_nonzero(model.coef) > lasso.LARGEST_MATRIX
+
+
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     kind=st.sampled_from(KINDS),

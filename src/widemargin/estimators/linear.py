@@ -13,11 +13,13 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 
+from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.linear_base import AT_MAX_ITER, POSITIVE, LinearEstimator
 from widemargin.estimators.reporting import warn_if_unconverged, warn_of_trivial_model
 from widemargin.estimators.validation import check_labels, check_targets, check_weights
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.training.linear import Objective
+from widemargin.training.remote import RemoteRows
 
 GLANCE = 32
 
@@ -126,6 +128,8 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts as k copies of its row, and zero leaves it out."""
+        if is_dask(X):
+            return fit_on_cluster(LinearSVC.fit, self, X, y, sample_weight)
         with self._fitting(X) as X:
             weights = check_weights(sample_weight, X.shape[0])
             self.classes_, codes, factors = check_labels(self, y, weights, self.class_weight)
@@ -139,9 +143,11 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
 
     def _only_prediction(self, X: Matrix, counted: Array) -> int | None:
         """The class predicted for all the rows that count, if there is just one. A few rows nearly always refute it."""
-        model = self._model
+        decide = self._model.decision_function
         for rows in (slice(GLANCE), slice(0, None, 1 + len(counted) // GLANCE), None):
-            codes = best_classes(model.decision_function(X if rows is None else X[rows]))[counted[rows or slice(None)]]
+            some = X if rows is None else X[rows]
+            codes = best_classes(some.apply(decide) if isinstance(some, RemoteRows) else decide(some))
+            codes = codes[counted[rows or slice(None)]]
             if len(codes) and codes.min() < codes.max():
                 return None
         return int(codes[0])
@@ -154,11 +160,13 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
             "or classes that no plane tells apart (try SVC)."
         )
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """A score for each row and class; with two classes, one for each row, positive for `classes_[1]`."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
         codes = best_classes(self._scores(X))
@@ -229,6 +237,8 @@ class LinearSVR(RegressorMixin, LinearEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with targets y. A weight of k counts as k copies of its row, and zero leaves it out."""
+        if is_dask(X):
+            return fit_on_cluster(LinearSVR.fit, self, X, y, sample_weight)
         with self._fitting(X) as X:
             targets = check_targets(self, y, X.shape[0])
             self._train(X, targets, self._objective(), check_weights(sample_weight, X.shape[0]))
@@ -236,6 +246,7 @@ class LinearSVR(RegressorMixin, LinearEstimator):
             warn_if_unconverged(self, self.certificate_, AT_MAX_ITER)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """X · coef_ + intercept_"""
         return self._scores(X)[:, 0]

@@ -54,7 +54,7 @@ class LinearEstimator(VersionedState, Exportable, BaseEstimator):
         return list(super()._get_param_names())
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _check_combination(self, penalty: str) -> None:
         accepted = DUALS.get((penalty, self.loss), ())

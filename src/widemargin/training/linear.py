@@ -8,8 +8,10 @@ except the one-class model, which minimises ½‖w‖² − ρ · nu · Σᵢ we
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from widemargin.solvers.linear.losses import LogisticLoss
 from widemargin.solvers.linear.multiclass import CrammerSinger
 from widemargin.solvers.linear.sums import Sums
 from widemargin.solvers.linear.watch import Solution, Watch
+from widemargin.training.remote import RemoteRows
 
 Loss: TypeAlias = Literal[
     "hinge",
@@ -119,6 +122,18 @@ class LinearModel:
         return scores
 
 
+class RemoteDesign(Design, ABC):
+    """Rows in other processes. It has a design's shape and `row_squares`; its products are taken through a loss."""
+
+    @abstractmethod
+    def loss(self, kind: Callable[..., Sums], *arguments: Any) -> Sums:
+        """`kind(design, *arguments)` over all the rows. Each argument that is an array has an entry for each."""
+
+
+def loss_over(design: Design, kind: Callable[..., Sums], *arguments: Any) -> Sums:
+    return design.loss(kind, *arguments) if isinstance(design, RemoteDesign) else kind(design, *arguments)
+
+
 def train_linear(
     X: Matrix,
     y: Array | None,
@@ -136,7 +151,8 @@ def train_linear(
     for each class, present in y or not; one class against the rest applies it to that class alone. `start` is an
     earlier model of the same shape.
     """
-    design = Design(laid_out(X), objective.bias_feature)
+    bias = objective.bias_feature
+    design = X.design(bias) if isinstance(X, RemoteRows) else Design(laid_out(X), bias)
     if not math.isfinite(design.row_squares.max(initial=0.0)):
         found = "NaN" if np.isnan(design.row_squares).any() else "infinity or a value too large to square in float64"
         raise ValueError(f"Input X contains {found}.")
@@ -169,7 +185,7 @@ def solve_classes(
     if classes == 2:
         return [solve_single(design, objective, 2.0 * labels - 1, cost * class_weight[labels], control, starts)]
     if objective.loss == "crammer_singer":
-        loss = CrammerSinger(design, cost * class_weight[labels], labels, classes, first_width(1.0, starts))
+        loss = loss_over(design, CrammerSinger, cost * class_weight[labels], labels, classes, first_width(1.0, starts))
         return [solve(loss, objective, Watch(control), starts)]
 
     def one_against_rest(k: int) -> Solution:
@@ -191,12 +207,12 @@ def first_width(distance: float, start: Array | None) -> float:
 def single_loss(design: Design, objective: Objective, targets: Array, cost: Array, width: float) -> Sums:
     """The data term of a problem with one score. `targets` are a regression's, or the signs ±1."""
     if objective.loss == "logistic":
-        return LogisticLoss(design, cost, targets)
+        return loss_over(design, LogisticLoss, cost, targets)
     if objective.is_regression:
         lower, upper = targets - objective.epsilon, targets + objective.epsilon
     else:
         lower, upper = np.where(targets > 0, 1.0, -np.inf), np.where(targets > 0, np.inf, -1.0)
-    return BandDescent(design, cost, lower, upper, objective.loss.startswith("squared"), width)
+    return loss_over(design, BandDescent, cost, lower, upper, objective.loss.startswith("squared"), width)
 
 
 def solve_single(
@@ -215,7 +231,7 @@ def solve_one_class(
     total = objective.nu * float(weight.sum())
     scale = objective.nu * (inner(weight, design.row_squares) - float(weight.sum()))  # of the scores, at most
     lower, upper = np.zeros(design.n_rows), np.full(design.n_rows, np.inf)
-    loss = BandDescent(design, weight, lower, upper, False, first_width(max(scale, 0.0) / 10, start))
+    loss = loss_over(design, BandDescent, weight, lower, upper, False, first_width(max(scale, 0.0) / 10, start))
     # The objective is −½‖w‖², which is zero for data that surrounds the origin.
     watch = Watch(control, floor=1e-6 * total * scale)
     newton.minimise(loss, watch, move_to(loss, start), free_bias=True, reward=-total)

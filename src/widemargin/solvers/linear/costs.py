@@ -1,4 +1,4 @@
-"""Rough times, in nanoseconds, by which methods are chosen. They follow from the problem's shape, never from a clock."""
+"""Rough times, in nanoseconds, by which methods are chosen. They follow from the shape alone, never from a clock."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The data as a matrix [X, bias], and its products. Large ones are shared among threads, in pieces fixed by its shape."""
+"""The data as a matrix [X, bias], and its products. Threads share large ones, in pieces fixed by its shape."""
 
 from __future__ import annotations
 
@@ -183,6 +183,14 @@ class Design:
         """A copy of some rows, on some columns in rising order."""
         rows = self.X[chosen]
         return Design(rows[:, columns] if self.shape.is_sparse else rows.take(columns, axis=1), self.bias)
+
+    def sparse_columns(self, chosen: Array, columns: Array, scales: Array) -> Design:
+        """The transpose of a sparse `part` with its bias, the chosen rows multiplied by `scales`."""
+        part = self.part(chosen, columns).X.T.tocsr()
+        values = np.concatenate([part.data * scales[part.indices], self.bias * scales])
+        places = np.concatenate([part.indices, np.arange(len(chosen), dtype=part.indices.dtype)])
+        starts = np.append(part.indptr, np.array(len(values), part.indptr.dtype))
+        return Design(type(part)((values, places, starts), shape=(len(columns) + 1, len(chosen))), 0.0)
 
     def row_gram(self, chosen: Array) -> Array:
         """The inner products among the chosen rows, which rise. If these are most of a few rows, all are kept."""

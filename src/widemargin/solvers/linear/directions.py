@@ -21,12 +21,36 @@ from widemargin.solvers.linear.algebra import LARGEST_MATRIX, cholesky, inner, s
 from widemargin.solvers.linear.costs import CALL
 from widemargin.solvers.linear.sums import Sums
 
-Inverse: TypeAlias = Callable[[Array], Array]
+Linear: TypeAlias = Callable[[Array], Array]
 
 ACCURACY = 0.1  # of the residual, relative to the gradient
 FEWEST_STEPS, MOST_STEPS = 30, 1000  # of conjugate gradients: worth trying before a factor, and worth taking at all
 SAMPLED_ROWS = 3  # for each feature
 DIAGONAL_SHARE = 0.01  # the whole diagonal would spread the many eigenvalues that equal 1 on wide data
+
+
+def conjugate_gradients(
+    product: Linear, inverse: Linear, goal: Array, steps: int, control: Control
+) -> tuple[Array, bool]:
+    """Solve product(x) = goal roughly, given a rough `inverse`. Also says whether the steps were enough."""
+    x, residual = np.zeros_like(goal), goal.copy()
+    search = inverse(residual)
+    size = first_size = inner(residual, search)
+    for step in range(steps):
+        stop_if_abandoned()
+        image = product(search)
+        curvature = inner(search, image)
+        if not (curvature > 0 and size > 0):
+            return (x if step else goal), True
+        x += size / curvature * search
+        residual -= size / curvature * image
+        scaled = inverse(residual)
+        previous, size = size, inner(residual, scaled)
+        if size <= ACCURACY**2 * first_size or control.seconds_left <= 0:
+            return x, True
+        search *= size / previous
+        search += scaled
+    return x, False
 
 
 def sampling_stride(curved: int, size: int) -> int:
@@ -39,7 +63,7 @@ class Directions:
         self.sums, self.penalty, self.control = sums, penalty, control
         self.needs_factor = False
         self.is_small = sums.shape.feature_factor_cost(sums.shape.n_rows) < FEWEST_STEPS * CALL
-        self.sampled: Inverse | None = None
+        self.sampled: Linear | None = None
         self.sampled_stiffness = 0.0
 
     def solve(self, descent: Array, curved: int) -> Array:
@@ -51,19 +75,17 @@ class Directions:
         by_rows = shape.row_factor_cost(curved) if curved and self.penalty[-1] else math.inf
         steps = min(by_features, by_rows) / shape.product_cost(curved)
         if steps == math.inf or (steps > FEWEST_STEPS and not self.needs_factor):
-            direction, is_accurate = self.conjugate_gradients(
-                descent, self.estimate(curved), min(steps / 3, MOST_STEPS)
-            )
+            direction, is_accurate = self.iterate(descent, self.estimate(curved), min(steps / 3, MOST_STEPS))
             if is_accurate or steps == math.inf:
                 return direction
         self.needs_factor = True
         if by_features <= by_rows:
             return self.factored(sums.gram())(descent)
         if (inverse := sums.inverse_by_rows()) is None:
-            return self.conjugate_gradients(descent, self.estimate(curved), MOST_STEPS)[0]
-        return self.conjugate_gradients(descent, inverse, FEWEST_STEPS)[0]  # they repair its cancellation
+            return self.iterate(descent, self.estimate(curved), MOST_STEPS)[0]
+        return self.iterate(descent, inverse, FEWEST_STEPS)[0]  # they repair its cancellation
 
-    def factored(self, gram: Array) -> Inverse:
+    def factored(self, gram: Array) -> Linear:
         width = self.sums.width
         upper = cholesky(gram, self.penalty * width)
 
@@ -73,7 +95,7 @@ class Directions:
 
         return inverse
 
-    def estimate(self, curved: int) -> Inverse:
+    def estimate(self, curved: int) -> Linear:
         """A preconditioner: from a sample of the rows if there are plenty, or else from the diagonal."""
         sums = self.sums
         stride, stiffness = sampling_stride(curved, len(self.penalty)), curved / sums.width
@@ -83,25 +105,11 @@ class Directions:
             return self.sampled
         return partial(np.multiply, 1 / (1 + DIAGONAL_SHARE / sums.width * sums.gram_diagonal()))
 
-    def conjugate_gradients(self, descent: Array, inverse: Inverse, steps: float) -> tuple[Array, bool]:
-        direction, residual = np.zeros_like(descent), descent.copy()
-        search = inverse(residual)
-        size = inner(residual, search)
-        goal = ACCURACY**2 * size
-        for step in range(int(steps)):
-            stop_if_abandoned()
-            image = self.sums.gram_times(search)
+    def iterate(self, descent: Array, inverse: Linear, steps: float) -> tuple[Array, bool]:
+        def product(v: Array) -> Array:
+            image = self.sums.gram_times(v)
             image *= 1 / self.sums.width
-            image += self.penalty * search
-            curvature = inner(search, image)
-            if not (curvature > 0 and size > 0):
-                return (direction if step else descent), True
-            direction += size / curvature * search
-            residual -= size / curvature * image
-            scaled = inverse(residual)
-            previous, size = size, inner(residual, scaled)
-            if size <= goal or self.control.seconds_left <= 0:
-                return direction, True
-            search *= size / previous
-            search += scaled
-        return direction, False
+            image += self.penalty * v
+            return image
+
+        return conjugate_gradients(product, inverse, descent, int(steps), self.control)

@@ -92,6 +92,12 @@ class RowLoss:
 
         return inverse
 
+    def curved_columns(self, columns: Array) -> Design | None:
+        if not self.shape.is_sparse:  # the copy would be as large as the data
+            return None
+        chosen = np.flatnonzero(self.table[CURVATURE])
+        return self.design.sparse_columns(chosen, columns, np.sqrt(self.table[CURVATURE, chosen] / self.width))
+
 
 @jit(inline=True)
 def clip(x: float, lowest: float, highest: float) -> float:

@@ -220,6 +220,9 @@ class CrammerSinger:
     def inverse_by_rows(self) -> None:
         return None
 
+    def curved_columns(self, columns: Array) -> None:
+        return None
+
     def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
         left = sweep(design.rows, self.state, design.row_squares, w, order, visits, goal, seed, self.work)

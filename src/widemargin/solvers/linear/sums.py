@@ -16,6 +16,7 @@ from typing import NamedTuple, Protocol
 
 from widemargin.machine.arrays import Array
 from widemargin.solvers.linear.costs import Shape
+from widemargin.solvers.linear.design import Design
 
 
 class Along(NamedTuple):
@@ -70,5 +71,10 @@ class Sums(Protocol):
 
     def gram_times(self, v: Array) -> Array: ...
 
+    # The last two are short cuts, and no sums: None is always an answer.
+
     def inverse_by_rows(self) -> Callable[[Array], Array] | None:
-        """(I + Hessian)⁻¹ through the curved rows' inner products. This alone is no sum: None is always an answer."""
+        """(I + Hessian)⁻¹, through the curved rows' inner products."""
+
+    def curved_columns(self, columns: Array) -> Design | None:
+        """Sparse rows whose inner products are the Hessian, on the listed columns and the bias."""
