@@ -2,17 +2,42 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from widemargin.cli import options
 from widemargin.cli.options import option, take_request, take_source, value_of
 
+if TYPE_CHECKING:
+    from widemargin.cli.reading import Source
+
 C_HELP = "The cost of an error. Larger fits the rows more closely."
 GAMMA_HELP = "How quickly the kernel falls with distance."
 NU_HELP = "For the nu models and outliers, the largest share of errors."
 TARGET_HELP = "The column of true values, if the model knows it by another name or by none."
+SCHEDULER_HELP = (
+    "Work on this Dask cluster. DATA may then be a folder or a 'pattern*' of files, which the workers read."
+)
+
+scheduler = option("--scheduler", metavar="ADDRESS", help=SCHEDULER_HELP)
+
+
+@contextmanager
+def located(given: dict[str, Any]) -> Iterator[tuple[Source, dict[str, Any]]]:
+    """The input, here or on a cluster, and what to tell `train` or `tune` of that."""
+    source, address = take_source(given), given.pop("scheduler")
+    if address is None:
+        yield source, {}
+        return
+    from widemargin.cli.partitions import on_cluster
+
+    with on_cluster(address, source, given["output"]) as partitions:
+        from widemargin.cli.cluster_job import ClusterJob
+
+        yield partitions, {"kind": ClusterJob}
 
 
 def examples(*lines: str) -> str:
@@ -32,6 +57,7 @@ def examples(*lines: str) -> str:
 @option("--gamma", type=value_of, metavar="FLOAT|scale|auto", help=GAMMA_HELP)
 @option("--nu", type=float, help=NU_HELP)
 @options.parameters
+@scheduler
 @options.reading
 def train(**given: Any) -> None:
     """Fit a model to a table, and say how good it is.
@@ -41,7 +67,8 @@ def train(**given: Any) -> None:
     """
     from widemargin.cli.train import run
 
-    run(take_source(given), take_request(given))
+    with located(given) as (source, place):
+        run(source, take_request(given), **place)
 
 
 @click.command(
@@ -57,6 +84,7 @@ def train(**given: Any) -> None:
 @option("-t", "--target", metavar="COLUMN", help=TARGET_HELP)
 @option("--jobs", type=click.IntRange(1), metavar="N", help="Threads. Default: all.")
 @options.as_json
+@scheduler
 @options.reading
 def predict(model: str, **given: Any) -> None:
     """Add a model's predictions to a table.
@@ -66,7 +94,8 @@ def predict(model: str, **given: Any) -> None:
     """
     from widemargin.cli.predict import run
 
-    run(model, take_source(given), **given)
+    with located(given) as (source, _):
+        run(model, source, **given)
 
 
 @click.command(
@@ -85,6 +114,7 @@ def predict(model: str, **given: Any) -> None:
 @option("--max-support-fraction", type=float, help="Rule out models with a larger share of support vectors.")
 @option("--plot", metavar="FILE", help="For the heat maps. Default: MODEL's name with -grid.png.")
 @options.parameters
+@scheduler
 @options.reading
 def tune(scoring: str | None, max_support_fraction: float | None, plot: str | None, **given: Any) -> None:
     """Search for the best C and gamma.
@@ -96,7 +126,8 @@ def tune(scoring: str | None, max_support_fraction: float | None, plot: str | No
 
     lists = {name: given.pop(name) for name in ("C", "gamma", "nu")} | given.pop("grid")
     grid = {name: [value_of(each.strip()) for each in text.split(",")] for name, text in lists.items() if text}
-    run(take_source(given), take_request(given), grid, scoring, max_support_fraction, plot)
+    with located(given) as (source, place):
+        run(source, take_request(given), grid, scoring, max_support_fraction, plot, **place)
 
 
 @click.command(epilog=examples("report flowers.wm flowers.csv", "report flowers.wm flowers.csv -o margins.csv"))

@@ -72,7 +72,20 @@ class Job:
         refuse_totals(rows)
         features, left_out = features_of(rows, request, target)
         groups = None if request.group is None else groups_of(rows, request.group)
-        return cls(request, features, target, features.parse(rows), truth, groups, left_out)
+        return cls(request, features, target, cls.parse(features, rows), truth, groups, left_out)
+
+    @staticmethod
+    def parse(features: Features, rows: Rows) -> Matrix:
+        return features.parse(rows)
+
+    def in_memory(self) -> Job:
+        return self
+
+    def fitted_features(self) -> Features:
+        return self.features.fitted(self.raw)
+
+    def encoded(self, features: Features) -> Matrix:
+        return features.encode(self.raw)
 
     def subset(self, rows: Array) -> Job:
         groups = None if self.groups is None else self.groups[rows]
@@ -119,9 +132,9 @@ class Job:
         return self.target.encode(self.truth)
 
     def fit(self, estimator: Any, shows_progress: bool = False) -> TableModel:
-        features, fitted = self.features.fitted(self.raw), clone(estimator)
+        features, fitted = self.fitted_features(), clone(estimator)
         fitted.set_params(verbose=estimator.verbose or (shows_progress and on_terminal()))
-        fitted.fit(features.encode(self.raw), self.y)
+        fitted.fit(self.encoded(features), self.y)
         return TableModel(features, self.target, fitted.set_params(verbose=estimator.verbose))
 
     def splits(self, folds: int) -> Splits:

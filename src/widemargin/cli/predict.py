@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -22,7 +23,7 @@ from widemargin.machine.threads import threads
 from widemargin.persistence.features import Columns
 from widemargin.persistence.model_files import load
 from widemargin.persistence.rows import Rows, listed
-from widemargin.persistence.table_model import TableModel, Target
+from widemargin.persistence.table_model import TableModel, Target, Task
 from widemargin.training.tasks import class_pairs
 
 
@@ -40,7 +41,7 @@ def run(
     if json and output == "-":
         raise ValueError("--json takes standard output, so name a file for the predictions with -o.")
     refuse_overwrite(output, model_path, source.path)
-    saved, model, tally, count = load(model_path), None, None, 0
+    saved, tally, count = load(model_path), None, 0
     if probabilities and not hasattr(getattr(saved, "estimator", saved), "predict_proba"):
         raise ValueError(f"{model_path} gives no probabilities. Train a classifier with --probability.")
     if decision_values and not hasattr(getattr(saved, "estimator", saved), "decision_function"):
@@ -49,19 +50,14 @@ def run(
     unknown: Counter[str] = Counter()
     bar = tqdm(unit=" rows", unit_scale=True, leave=False, disable=output == "-" or not on_terminal())
     with table_writer(output) as write, threads(jobs), bar:
-        for rows in source.chunks():
-            model = model or as_table_model(saved, rows, target)
-            tally = tally or Tally(model.target.task)
-            raw = model.features.parse(rows)
-            for total, gaps in zip((empty, unknown), model.features.gaps(raw), strict=True):
+        for chunk in source.map(partial(predicted_chunk, saved, target, probabilities, decision_values)):
+            tally = tally or Tally(chunk.task)
+            for total, gaps in zip((empty, unknown), chunk.gaps, strict=True):
                 total.update(gaps)
-            added = answers(model, raw, probabilities, decision_values)
-            write(with_columns(rows.table, added))
-            if model.target.task == "outliers" or (model.target.name is not None and rows.find(model.target.name)):
-                truth, known = model.target.read(rows)
-                tally.add(truth[known], added["prediction"][known])
-            count += len(rows)
-            bar.update(len(rows))
+            write(chunk.table)
+            tally.add(chunk.truth, chunk.predicted)
+            count += chunk.table.num_rows
+            bar.update(chunk.table.num_rows)
     if empty:
         say(f"{counted(empty.total(), 'empty cell')}, in {listed(list(empty))}, took the training rows' mean.")
     if unknown:
@@ -73,6 +69,29 @@ def run(
         print_json({"output": output, "rows": count, "scored_rows": tally.rows, "scores": tally.scores()})
     elif tally.rows:
         click.echo(score_table(f"On {counted(tally.rows, 'row')}", {"model": tally.scores()}), err=output == "-")
+
+
+class Predicted(NamedTuple):
+    """Some rows with their answers added. `truth` and `predicted` are for those that can be scored."""
+
+    table: pa.Table
+    task: Task
+    gaps: tuple[Counter[str], Counter[str]]
+    truth: Array
+    predicted: Array
+
+
+def predicted_chunk(
+    saved: Any, target: str | None, probabilities: bool, decision_values: bool, rows: Rows
+) -> Predicted:
+    model = as_table_model(saved, rows, target)
+    raw = model.features.parse(rows)
+    added = answers(model, raw, probabilities, decision_values)
+    truth, known = np.zeros(len(rows)), np.zeros(len(rows), bool)
+    if model.target.task == "outliers" or (model.target.name is not None and rows.find(model.target.name)):
+        truth, known = model.target.read(rows)
+    table, gaps = with_columns(rows.table, added), model.features.gaps(raw)
+    return Predicted(table, model.target.task, gaps, truth[known], added["prediction"][known])
 
 
 def as_table_model(saved: Any, rows: Rows, target: str | None) -> TableModel:

@@ -7,12 +7,12 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,8 @@ from widemargin.formats.files import GZIP_MARK, FileName, open_input, shown
 from widemargin.machine.arrays import Array
 from widemargin.persistence.rows import Rows, number_pattern
 
+Result = TypeVar("Result")
+
 LABEL = "label"
 SEPARATORS = "\t;,|"
 LONGEST_ROW = 2**22  # bytes, and the size of a chunk
@@ -32,6 +34,10 @@ SPARE_COLUMNS = 1000  # a header may go on after a line break in one of its cell
 PARQUET_CELLS = 2**21  # in a chunk
 LIBSVM_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*([-+.\deE]+\s+)+\d+:[-+.\deE]+(\s|$)")
 NOT_TEXT = "is not {} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+
+
+class NoRowsError(ValueError):
+    """A file is empty, or has only a header."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,9 @@ class Source:
         table, lines = pa.concat_tables(each.table for each in chunks), np.concatenate([each.lines for each in chunks])
         return replace(chunks[0], table=table, lines=lines, matrix=matrix)
 
+    def map(self, function: Callable[[Rows], Result]) -> Iterator[Result]:
+        return map(function, self.chunks())
+
     def chunks(self) -> Iterator[Rows]:
         """At least one, and none without rows."""
         count = 0
@@ -81,7 +90,7 @@ class Source:
             except ValueError as error:
                 raise ValueError(str(error).replace(str(path), self.name)) from None
         if not count:
-            raise ValueError(f"{self.name} has no rows.")
+            raise NoRowsError(f"{self.name} has no rows.")
 
     def libsvm(self, path: Path) -> Iterator[Rows]:
         for each in libsvm_data.read_chunks(path, first_index=0):

@@ -27,18 +27,18 @@ from widemargin.selection.search import GridSearchCV
 ROWS_TO_SPARE = 4000  # from here, a quarter of the rows can choose C and gamma, and be left out of the score
 LARGEST_SAMPLE = 5000
 COSTS, WIDTHS = (1.0, 8.0), (0.25, 1.0, 4.0, 16.0)  # gamma is in units of "scale"
-MOST_WORK = 2e11  # of one fit, for all five folds to be worth the wait
+MOST_WORK = 5e10  # of one fit, for all five folds to be worth the wait
 BASELINES = {"classification": "commonest class", "regression": "mean"}
 
 
-def run(source: Source, request: Request) -> None:
+def run(source: Source, request: Request, kind: type[Job] = Job) -> None:
     path = model_path(source, request.output)
     with output_file(path, source.path) as file, each_warning_once():
-        job = Job.of(source, request)
+        job = kind.of(source, request)
         estimator = job.estimator()
         spent = choose_parameters(job, estimator)
         model = job.fit(estimator, shows_progress=True)
-        splits = folds_for(job, estimator)
+        splits = folds_for(job, model.estimator)
         scores, baseline = cross_validate(job, estimator, splits, spent)
         save(model, file)
     say(f"Saved {path}.")
@@ -60,7 +60,7 @@ def choose_parameters(job: Job, estimator: Any) -> Array:
     if not is_open or rows < ROWS_TO_SPARE:
         return spent
     spent[np.random.default_rng(job.request.seed).choice(rows, min(rows // 4, LARGEST_SAMPLE), replace=False)] = True
-    sample = job.subset(spent.nonzero()[0])
+    sample = job.subset(spent.nonzero()[0]).in_memory()
     if not (splits := sample.splits(3)):
         return np.zeros(rows, bool)
     X = sample.features.fitted(sample.raw).encode(sample.raw)
@@ -76,10 +76,11 @@ def choose_parameters(job: Job, estimator: Any) -> Array:
     return spent
 
 
-def folds_for(job: Job, estimator: Any) -> Splits:
+def folds_for(job: Job, fitted: Any) -> Splits:
     asked, rows = job.request.folds, len(job.truth)
     splits = job.splits(FOLDS if asked is None else asked)
-    work = rows**2 * (30 + job.raw.size / rows) if hasattr(estimator, "kernel") else 0
+    # Counted and not timed, so that the score is the same on every machine. A kernel value costs 30 features' worth.
+    work = rows * len(getattr(fitted, "support_", ())) * (30 + job.raw.size / rows)
     if not splits:
         say(f"Skipped cross-validation{'' if asked == 0 else ': there are too few rows or groups to hold some out'}.")
     elif asked is None and work > MOST_WORK:
@@ -98,7 +99,8 @@ def cross_validate(job: Job, estimator: Any, splits: Splits, spent: Array) -> tu
         part, truth = job.subset(train), job.truth[test]
         with warnings.catch_warnings(action="ignore", category=TrivialModelWarning):  # the score will show it
             model = part.fit(estimator)
-        tally.add(truth, job.target.decode(model.estimator.predict(model.features.encode(job.raw[test]))))
+        predicted = model.estimator.predict(job.subset(test).encoded(model.features))
+        tally.add(truth, job.target.decode(np.asarray(predicted)))
         if task == "classification":
             labels, counts = np.unique(part.truth, return_counts=True)
             baseline.add(truth, np.full(len(test), labels[counts.argmax()]))

@@ -35,7 +35,13 @@ USUAL_SCORING = {"classification": "accuracy", "regression": "r2"}
 
 
 def run(
-    source: Source, request: Request, grid: Grid, scoring: str | None, most: float | None, plot: str | None
+    source: Source,
+    request: Request,
+    grid: Grid,
+    scoring: str | None,
+    most: float | None,
+    plot: str | None,
+    kind: type[Job] = Job,
 ) -> None:
     if request.task == "outliers" or request.model == "one-class":
         raise ValueError("Outlier detection has no labels to score a grid by. Use train, with --nu and --gamma.")
@@ -47,11 +53,11 @@ def run(
         raise ValueError("--plot and -o name the same file.")
     with picture_file(plot, usual_plot, source.path) as draw:
         with output_file(path, source.path) as file, each_warning_once():
-            job = Job.of(source, request)
+            job = kind.of(source, request)
             estimator, scoring = job.estimator(tuple(grid)), scoring or USUAL_SCORING[job.target.task]
             if not (splits := job.splits(FOLDS if request.folds is None else request.folds)):
                 raise ValueError("A search needs at least two folds, and rows or groups enough to fill them.")
-            search = searched(job, estimator, grid, splits, scoring, most)
+            search = searched(job.in_memory(), estimator, grid, splits, scoring, most)
             best = unprefixed(search.best_params_)
             save(job.fit(estimator.set_params(**best), shows_progress=True), file)
         say(f"Saved {path}. Its score is the best of many, and so a little flattering.")

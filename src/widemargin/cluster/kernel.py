@@ -75,7 +75,7 @@ class ClusterKernel(Kernel):
         self.held = Held(rows, matrix, self.recipe.kernel(matrix))
 
     def among_held(self, spans: Spans, adding: bool) -> Spans:
-        """The same spans, as places among the held rows. If any are missing, they are added to those or replace them."""
+        """The same spans, as places among the held rows. If any is missing, they join those or replace them."""
         positions = spans.positions()
         if not self.holds(rows := spans.rows[positions]):
             self.hold(np.concatenate([rows, self.held.rows]) if adding else rows)

@@ -41,11 +41,23 @@ def worker_threads(client: Any) -> dict[str, int]:
     return dict(sorted(found.items()))
 
 
+def sending_freely() -> Any:
+    """Dask warns of a large message as a sign of data that should have been loaded on the workers. Ours are meant."""
+    import dask
+
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+
+
 def chunks_of(X: Any) -> list[Any]:
     """The delayed runs of whole rows in a Dask array or data frame."""
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D Dask array or a data frame, got {X.ndim} dimensions.")
     return list(X.to_delayed() if hasattr(X, "columns") else X.rechunk({1: -1}).to_delayed().ravel())
+
+
+def pieces_of(column: Any) -> list[Any]:
+    pieces = column.to_delayed()
+    return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
 
 
 def blank_row(X: Any) -> Any:
@@ -112,7 +124,7 @@ class Parts:
     def __init__(self, client: Any) -> None:
         self.client, self.n_jobs = client, 1
         self.futures: list[Any] = []
-        self.kept: list[list[Any]] = []
+        self.kept: dict[int, list[Any]] = {}
 
     def load(self, X: Any, columns: list[Any], check: Callable[[Any], Matrix]) -> list[Any]:
         """Compute X, whose chunks `check` turns into arrays or CSR matrices, and return `columns` computed with it.
@@ -123,7 +135,7 @@ class Parts:
 
         chunks = [dask.delayed(Chunk.of, pure=False)(chunk, check) for chunk in chunks_of(X)]
         lazy = {place: column for place, column in enumerate(columns) if dask.is_dask_collection(column)}
-        pieces = {place: np.ravel(column.to_delayed()).tolist() for place, column in lazy.items()}
+        pieces = {place: pieces_of(column) for place, column in lazy.items()}
         futures = self.keep(self.client.compute([*chunks, *map(dask.delayed(joined), pieces.values())]))
         self.futures, found = self.keep(futures[: len(chunks)]), self.client.gather(futures[len(chunks) :])
         futures.clear()
@@ -159,12 +171,12 @@ class Parts:
 
     def keep(self, futures: list[Any]) -> list[Any]:
         """Hold whatever is in this list until the end."""
-        self.kept.append(futures)
+        self.kept[id(futures)] = futures
         return futures
 
     def close(self) -> None:
         """Not left to the garbage collector, because the traceback of a Ctrl-C keeps everything alive."""
-        self.client.cancel([future for futures in self.kept for future in futures])
+        self.client.cancel([future for futures in self.kept.values() for future in futures])
         self.kept.clear()
 
     def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
@@ -178,7 +190,7 @@ class Parts:
         """Call `function` on the workers, with an item of each sequence at a time, and wait for the results."""
         futures = self.keep(self.map(function, *arguments))
         results: list[Any] = self.client.gather(futures)
-        self.kept.pop()
+        del self.kept[id(futures)]
         return results
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:

@@ -72,7 +72,9 @@ class Moves:
         """K[targets, rows] @ weights, in the kernel's own precision. `targets` must be consecutive."""
         kernel, sums = self.recipe.kernel(self.rows), np.zeros(len(targets.rows))
         packed = kernel.pack(Spans.between(np.arange(len(self.weights)), self.offsets))
-        output = kernel.weighted(self.weights[None], self.offsets[:-1], sums, targets.start, np.ones_like(targets.start))
+        output = kernel.weighted(
+            self.weights[None], self.offsets[:-1], sums, targets.start, np.ones_like(targets.start)
+        )
         kernel.sweep(encoded.rows, targets, packed, output)
         return sums.astype(kernel.dtype, copy=False)
 

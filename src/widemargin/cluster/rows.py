@@ -11,7 +11,8 @@ import numpy as np
 
 from widemargin.cluster.gamma import scale_gamma
 from widemargin.cluster.kernel import ClusterKernel
-from widemargin.cluster.parts import Parts, blank_row, current_client
+from widemargin.cluster.parts import Parts, blank_row, current_client, sending_freely
+from widemargin.cluster.sums import ClusterDesign
 from widemargin.kernels.base import Kernels
 from widemargin.kernels.encoding import choose
 from widemargin.kernels.functions import KernelFunction
@@ -33,7 +34,8 @@ def on_workers(X: Any, columns: list[Any], check: Callable[[Any], Matrix]) -> It
     parts = Parts(current_client())
     try:
         columns = parts.load(X, columns, check)
-        yield ClusterRows(parts, blank_row(X)), columns
+        with sending_freely():
+            yield ClusterRows(parts, blank_row(X)), columns
     finally:
         parts.close()
 
@@ -42,11 +44,14 @@ class ClusterRows(RemoteRows):
     def __init__(self, parts: Parts, blank: Any) -> None:
         self.parts, self.shape, self.blank = parts, parts.shape, blank
 
-    def __getitem__(self, rows: Array) -> Matrix:
-        return self.parts.rows(rows)
+    def __getitem__(self, rows: Array | slice) -> Matrix:
+        return self.parts.rows(np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows)
 
     def apply(self, function: Callable[[Matrix], Array]) -> Array:
         return np.concatenate(self.parts.each(call, function))
+
+    def design(self, bias: float) -> ClusterDesign:
+        return ClusterDesign(self.parts, bias)
 
     def kernel_source(self, settings: Settings, weights: Array) -> tuple[KernelFunction, Source]:
         parts, name = self.parts, str(settings.kernel)

@@ -68,7 +68,9 @@ class Columns:
         return +Counter(empty), +Counter(unknown)
 
     def fitted(self, raw: Array) -> Columns:
-        mean, spread = mean_and_spread(raw[:, : len(self.numbers)])
+        return self.with_moments(*mean_and_spread(raw[:, : len(self.numbers)]))
+
+    def with_moments(self, mean: Array, spread: Array) -> Columns:
         centre = mean if self.scaling == "standard" else 0.0
         return replace(self, fill=mean, centre=centre, spread=1.0 if self.scaling == "none" else spread)
 

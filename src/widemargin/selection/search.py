@@ -22,8 +22,9 @@ from widemargin.estimators.reporting import TrivialModelWarning
 from widemargin.machine.threads import threads
 from widemargin.selection.grids import natural_axes, search_outwards, warn_of_edges
 from widemargin.selection.notices import each_warning_once, progress_of
+from widemargin.selection.spreading import run_anywhere, spreads_on_dask
 from widemargin.selection.study import Outcome, Scoring, Split, Study, splits_of
-from widemargin.selection.units import Outcomes, final_svm, plan, prefix_of, run_units
+from widemargin.selection.units import Outcomes, final_svm, plan, prefix_of
 
 SUPPORT_CONSTRAINT = {"max_support_fraction": [Interval(Real, 0, 1, closed="right"), None]}
 
@@ -89,8 +90,9 @@ class SharedSearch(BaseSearchCV):
         with warnings.catch_warnings(), progress_of(len(candidates) * len(splits), self.verbose) as advance:
             warnings.simplefilter("ignore", TrivialModelWarning)  # any wide grid has such corners; the refit may warn
             units = plan(study, self.estimator, candidates, splits)
-            return run_units(study, units, self.n_jobs, advance, self.pre_dispatch)
+            return run_anywhere(study, units, self.n_jobs, advance, self.pre_dispatch)
 
+    @spreads_on_dask
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Cross-validate every candidate, and refit the best. `params` may hold `groups` and `sample_weight`."""
         self._validate_params()

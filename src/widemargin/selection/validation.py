@@ -19,8 +19,9 @@ from sklearn.utils._param_validation import validate_params
 from widemargin.kernels.custom import count_rows
 from widemargin.machine.arrays import Array
 from widemargin.selection.notices import each_warning_once, progress_of
+from widemargin.selection.spreading import run_anywhere, spreads_on_dask
 from widemargin.selection.study import Outcome, Predicting, Scoring, Split, Study, splits_of, take
-from widemargin.selection.units import ROWS_IN_A_UNIT, final_svm, plan, run_units
+from widemargin.selection.units import ROWS_IN_A_UNIT, final_svm, plan
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,10 +40,11 @@ def is_ordinary(estimator: Any, groups: Any, params: Any) -> bool:
 
 
 def on_splits(study: Study, estimator: Any, splits: list[Split], n_jobs: int | None, advance: Any) -> list[Outcome]:
-    outcomes = run_units(study, plan(study, estimator, [{}], splits), n_jobs, advance)
+    outcomes = run_anywhere(study, plan(study, estimator, [{}], splits), n_jobs, advance)
     return [outcomes[0, s] for s in range(len(splits))]
 
 
+@spreads_on_dask
 @checked_like_scikit_learn
 def cross_val_score(
     estimator: Any,
@@ -80,6 +82,7 @@ def cross_val_score(
         return np.array([record["test_scores"] for record in judge.records(outcomes)])
 
 
+@spreads_on_dask
 @checked_like_scikit_learn
 def cross_val_predict(
     estimator: Any,
@@ -126,6 +129,7 @@ def cross_val_predict(
         return np.concatenate(pieces)[np.argsort(held_out)]
 
 
+@spreads_on_dask
 @checked_like_scikit_learn
 def permutation_test_score(
     estimator: Any,

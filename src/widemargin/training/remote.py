@@ -10,6 +10,7 @@ from widemargin.machine.arrays import Array, Matrix
 
 if TYPE_CHECKING:
     from widemargin.kernels.functions import KernelFunction
+    from widemargin.training.linear import RemoteDesign
     from widemargin.training.sources import Source
     from widemargin.training.train import Settings
 
@@ -22,12 +23,16 @@ class RemoteRows(ABC):
     """A row of zeros that has their width and column names."""
 
     @abstractmethod
-    def __getitem__(self, rows: Array) -> Matrix:
+    def __getitem__(self, rows: Array | slice) -> Matrix:
         """Fetch some of them."""
 
     @abstractmethod
     def apply(self, function: Callable[[Matrix], Array]) -> Array:
         """A value for each row, worked out where the rows lie."""
+
+    @abstractmethod
+    def design(self, bias: float) -> RemoteDesign:
+        """The rows for a linear model, each ending in the constant feature `bias`."""
 
     @abstractmethod
     def kernel_source(self, settings: Settings, weights: Array) -> tuple[KernelFunction, Source]:
