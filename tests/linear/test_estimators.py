@@ -143,6 +143,13 @@ def test_float32_predictions_have_float64_accuracy():
     assert_allclose(model.decision_function(X), X.astype(float) @ model.coef_.T + model.intercept_, atol=1e-12)
 
 
+def test_labels_keep_their_type():
+    X, y = data(classes=2)
+    model = LinearSVC(class_weight={-1.0: 2}).fit(X, (2 * y - 1).astype(np.float32))
+    assert model.predict(X).dtype == np.float32
+    assert_array_equal(model.coef_, LinearSVC(class_weight={0: 2}).fit(X, y).coef_)
+
+
 def test_dual_changes_no_answer():
     X, y = data()
     assert_array_equal(LinearSVC(dual=True).fit(X, y).coef_, LinearSVC(dual=False).fit(X, y).coef_)

@@ -64,6 +64,16 @@ def test_cholesky_solves_and_forgets_a_variable(size):
     assert not x[~kept]
 
 
+@pytest.mark.parametrize(("density", "is_copied"), [(0.1, True), (0.28, False), (0.9, False)])
+def test_a_large_array_is_compressed_if_mostly_zeros(density, is_copied):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 200)) * (rng.random((6000, 200)) < density)
+    X[5, 5], X[9] = np.nan, 0
+    laid = laid_out(X)
+    assert sp.issparse(laid) == is_copied
+    np.testing.assert_array_equal(laid.toarray() if is_copied else laid, X)
+
+
 def test_repeated_entries_are_summed_in_a_copy():
     X = sp.csr_array(([1.0, 2.0, 3.0], [1, 0, 1], [0, 3]), shape=(1, 2))
     assert Design(laid_out(X), 0.0).row_squares[0] == 2**2 + 4**2

@@ -146,7 +146,7 @@ def train_linear(
 ) -> LinearModel:
     """Fit a model; `control.tol` bounds each problem's duality gap as a fraction of its objective.
 
-    X is an array or CSR matrix, in float32 or float64; it is copied only if it is not laid out by rows.
+    X is an array or CSR matrix, in float32 or float64.
     y holds a regression's targets, or class numbers from 0; the one-class model ignores it. `class_weight` has an entry
     for each class, present in y or not; one class against the rest applies it to that class alone. `start` is an
     earlier model of the same shape.

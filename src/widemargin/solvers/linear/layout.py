@@ -1,13 +1,18 @@
-"""The caller's data in the form that compiled code reads, copied only if it must be."""
+"""The caller's data in the form that compiled code reads, copied only if it must be or if the copy is small."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from widemargin.kernels.table import copy_nonzeros, count_nonzeros
 from widemargin.machine.arrays import Array, Matrix, read_only
 from widemargin.machine.compiler import jit
+from widemargin.machine.threads import parallel_ranges
 
 DISTINCT, REPEATED, DAMAGED = range(3)
+LARGE = 2**20  # entries; a smaller array stays in the processor's cache, where its zeros cost little
+MOST_DENSITY, MOST_COPIED = 0.25, 2**24  # of an array whose non-zeros are copied, which takes at most 200 MB
+GLANCE = 200  # rows, which spare most dense arrays a count
 
 
 @jit
@@ -31,10 +36,28 @@ def inspect(columns: Array, starts: Array, last_seen_in: Array) -> int:
     return verdict
 
 
+def without_zeros(X: Array) -> Matrix:
+    """A large array that is mostly zeros, as CSR: every pass over it is bound by the speed of memory. Else the array."""
+    rows, width = X.shape
+    most = min(MOST_DENSITY * X.size, MOST_COPIED)
+    if X.size < LARGE or np.mean(X[:: 1 + rows // GLANCE] != 0) * X.size > 1.2 * most:
+        return X
+    frozen, counts = read_only(X), np.empty(rows, np.int64)
+    parallel_ranges(lambda *span: count_nonzeros(frozen, counts, *span), rows, width)
+    if (stored := int(counts.sum())) > most:
+        return X
+    from scipy.sparse import csr_array  # slow to import
+
+    values, columns = np.empty(stored, X.dtype), np.empty(stored, np.int32)
+    starts = np.append(0, counts.cumsum()).astype(np.int32)
+    parallel_ranges(lambda *span: copy_nonzeros(frozen, values, columns, starts, *span), rows, width)
+    return csr_array((values, columns, starts), shape=X.shape)
+
+
 def laid_out(X: Matrix) -> Matrix:
     """A C-ordered array, or a CSR matrix over contiguous arrays with no column repeated in a row."""
     if isinstance(X, np.ndarray):
-        return np.ascontiguousarray(X)
+        return without_zeros(np.ascontiguousarray(X))
     if not all(part.flags.c_contiguous for part in (X.data, X.indices, X.indptr)):
         X = X.copy()
     verdict = inspect(read_only(X.indices), read_only(X.indptr), np.zeros(X.shape[1], np.int64))

@@ -35,7 +35,8 @@ class Budget:
         self.passes = (3 if shape.size > shape.n_rows else 1) * shape.n_rows * self.visit
         curved = shape.n_rows // 2
         products = FEWEST_STEPS / 4 if sampling_stride(curved, shape.size * shape.classes) > 1 else FEWEST_STEPS
-        equations = min(shape.feature_factor_cost(curved), products * shape.product_cost(curved))
+        factor = shape.feature_factor_cost(curved // 3)  # after the first step, a Gram matrix is only updated
+        equations = min(factor, products * shape.product_cost(curved))
         step = 15 * CALL + 2 * shape.pass_cost() + equations
         self.is_worth_trying = step > 1.5 * (self.check + shape.n_rows * self.visit)
         self.ends_exactly = is_smooth and step < EXACT_FINISH
