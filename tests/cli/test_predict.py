@@ -57,6 +57,15 @@ def test_probabilities_and_decision_values(program, shop):
     assert (out.filter(like="probability_").idxmax(axis=1) == "probability_" + out.prediction).all()
 
 
+def test_a_model_of_a_parquet_file_reads_the_same_table_as_csv(program, shop):
+    typed = shop.assign(member=shop.balance > 0, day=pd.Timestamp(2020, 1, 1), city=shop.city.astype("category"))
+    typed.to_parquet("t.parquet")
+    typed.to_csv("t.csv")
+    program("train t.parquet -t spend --folds 0")
+    scores = [program.json(f"predict t.wm t.{kind} -o out.csv")["scores"] for kind in ("parquet", "csv")]
+    assert scores[0] == pytest.approx(scores[1])
+
+
 def test_outliers_are_named(program, shop):
     program("train shop.csv --task outliers")
     pd.concat([shop, shop[:1].assign(income=1e6)]).to_csv("new.csv", index=False)

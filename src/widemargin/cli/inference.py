@@ -110,7 +110,8 @@ def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) 
         if pa.types.is_nested(rows.columns[name].type) or pa.types.is_binary(rows.columns[name].type):
             left_out[name] = "holds neither text nor numbers"
             continue
-        values = None if name in hints.categorical else numbers_or_none(rows, name, f"--categorical {name!r}")
+        is_text = name in hints.categorical or pa.types.is_boolean(rows.columns[name].type)  # as it is in a CSV file
+        values = None if is_text else numbers_or_none(rows, name, f"--categorical {name!r}")
         why = why_not_text(rows, name) if values is None else why_not_numbers(name, values)
         if why and not forced:
             left_out[name] = why
