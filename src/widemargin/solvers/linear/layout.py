@@ -37,7 +37,7 @@ def inspect(columns: Array, starts: Array, last_seen_in: Array) -> int:
 
 
 def without_zeros(X: Array) -> Matrix:
-    """A large array that is mostly zeros, as CSR: every pass over it is bound by the speed of memory. Else the array."""
+    """The array, or CSR if it is large and mostly zeros: every pass over it is bound by the speed of memory."""
     rows, width = X.shape
     most = min(MOST_DENSITY * X.size, MOST_COPIED)
     if X.size < LARGE or np.mean(X[:: 1 + rows // GLANCE] != 0) * X.size > 1.2 * most:
