@@ -99,12 +99,12 @@ class Partition:
 
     def map(self, function: Callable[[Rows], Result]) -> list[tuple[Rows, Result]]:
         with threads(1):  # Dask runs a file on each of its own
-            return [(outline(replace(rows, lines=rows.lines[:0])), function(rows)) for rows in self.chunks()]
+            return [(outline(rows), function(rows)) for rows in self.chunks()]
 
 
 def outline(rows: Any) -> Any:
-    """All but the cells."""
-    return rows and replace(rows, table=rows.table.schema.empty_table())
+    """All but the cells. None stays None."""
+    return None if rows is None else replace(rows, table=rows.table.schema.empty_table())
 
 
 def check_alike(first: Rows, other: Rows) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
-from widemargin.cluster.parts import sending_freely
+from widemargin.cluster.parts import release, sending_freely
 from widemargin.machine.threads import threads
 
 ONE_AT_A_TIME = threading.Lock()  # a job has all its worker's threads, and its process's warnings
@@ -59,9 +59,10 @@ def run_jobs(client: Any, function: Callable[..., Any], jobs: Sequence[Sequence[
             yield result
     except BaseException:
         abandoned.set()
+        release(argument for job in jobs for argument in job)
         raise
     finally:
-        client.cancel(futures)
+        release(futures)
 
 
 def run_job(function: Callable[..., Any], event: str, *job: Any) -> tuple[Any, list[Any]]:

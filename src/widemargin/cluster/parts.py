@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle, pairwise
 from typing import Any
@@ -46,6 +46,15 @@ def sending_freely() -> Any:
     import dask
 
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+
+
+def release(values: Iterable[Any]) -> None:
+    """Let go of those that are futures, which ends their tasks. `Client.cancel` fails on a chain with gaps."""
+    from distributed import Future
+
+    for value in list(values):
+        if isinstance(value, Future):
+            value.release()
 
 
 def chunks_of(X: Any) -> list[Any]:
@@ -114,7 +123,9 @@ def take(part: Matrix, rows: Array) -> Matrix:
 
 
 def on_threads(n_jobs: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    with threads(n_jobs):
+    from distributed import get_worker
+
+    with threads(min(n_jobs, get_worker().state.nthreads)):
         return function(*arguments)
 
 
@@ -157,7 +168,7 @@ class Parts:
         workers, chunks, edges = worker_threads(self.client), self.futures, self.offsets
         shares = running_total(np.array([*workers.values()]) if count is None else np.ones(count, np.int64))
         self.offsets = np.unique(self.shape[0] * shares // shares[-1])
-        self.n_jobs = -(-sum(workers.values()) // (len(self.offsets) - 1))
+        self.n_jobs = max(workers.values()) if count is None else -(-sum(workers.values()) // count)
         self.futures = self.keep([])
         for (start, stop), worker in zip(pairwise(self.offsets.tolist()), cycle(workers)):
             pieces = [
@@ -176,7 +187,7 @@ class Parts:
 
     def close(self) -> None:
         """Not left to the garbage collector, because the traceback of a Ctrl-C keeps everything alive."""
-        self.client.cancel([future for futures in self.kept.values() for future in futures])
+        release(future for futures in self.kept.values() for future in futures)
         self.kept.clear()
 
     def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
