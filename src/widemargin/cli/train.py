@@ -27,7 +27,7 @@ from widemargin.selection.search import GridSearchCV
 ROWS_TO_SPARE = 4000  # from here, a quarter of the rows can choose C and gamma, and be left out of the score
 LARGEST_SAMPLE = 5000
 COSTS, WIDTHS = (1.0, 8.0), (0.25, 1.0, 4.0, 16.0)  # gamma is in units of "scale"
-MOST_WORK = 5e10  # of one fit, for all five folds to be worth the wait
+MOST_WORK = 1e11  # of one fit, for all five folds to be worth the wait
 BASELINES = {"classification": "commonest class", "regression": "mean"}
 
 
