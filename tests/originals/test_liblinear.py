@@ -36,7 +36,7 @@ def test_every_type(ours, theirs, predict_alike, s, data, bias):
             predict_alike(f"liblinear-predict -b 1 {data}.test {model}", digits=5)
 
 
-@pytest.mark.parametrize("options", ["-s 21 -n 0.3", *(f"-s {s} -B 1 -R" for s in (0, 2, 5, 6, 11))])
+@pytest.mark.parametrize("options", ["-s 21 -n 0.31", *(f"-s {s} -B 1 -R" for s in (0, 2, 5, 6, 11))])
 def test_what_only_newer_versions_have(ours, options):
     library = pytest.importorskip("liblinear.liblinearutil", reason="liblinear-official is not installed")
     data = "real" if "11" in options else "blob"

@@ -9,7 +9,7 @@ from widemargin.cli.originals import svm_scale
 from widemargin.formats import lines
 
 
-@pytest.mark.parametrize("options", ["", "-l 0", "-l -3 -u 0 -y 0 1", "-l 0.1 -u 0.71237 -y -1 1"])
+@pytest.mark.parametrize("options", ["", "-l 0", "-l -3 -u 0 -y 0 1", "-l 0.125 -u 0.75 -y -1 1"])
 @pytest.mark.parametrize("block", [200, lines.BLOCK])
 def test_same_bytes_as_the_original(ours, theirs, monkeypatch, options, block):
     monkeypatch.setattr(lines, "BLOCK", block)

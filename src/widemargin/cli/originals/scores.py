@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -82,7 +82,9 @@ def labels_line(labels: Array) -> bytes:
     return " ".join(["labels", *map(str, labels.tolist())]).encode() + b"\n"
 
 
-def warn_if_short(certificates: Iterable[Certificate], wanted: float) -> None:
-    reached = max((each.violation for each in certificates if not each.converged), default=0.0)
+def warn_if_short(certificates: Sequence[Certificate], wanted: float) -> None:
+    if lost := sum(each.status == "no_margin" for each in certificates):
+        warn(f"nu leaves no margin between {lost} of the {len(certificates)} pairs of classes. Raise -n.")
+    reached = max((each.violation for each in certificates if each.status == "precision"), default=0.0)
     if reached > wanted:
         warn(f"float64 resolves this problem only to a tolerance of {reached:.2g}. Scale the features.")
