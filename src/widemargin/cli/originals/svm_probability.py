@@ -13,6 +13,7 @@ from widemargin.machine.compiler import jit
 from widemargin.training.calibration import SUREST, sigmoid
 
 
+@np.errstate(over="ignore", invalid="ignore")  # an infinite score is merely certain, and a NaN is refused on writing
 def class_probabilities(decisions: Array, sigmoids: Array, classes: int) -> Array:
     """Within about 0.005 of those of `training.calibration`, which solves exactly what LIBSVM iterates towards."""
     pairwise = np.clip(sigmoid(-(decisions * sigmoids[0] + sigmoids[1])), SUREST, 1 - SUREST)
