@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.kernels.base import Kernel, Kernels, padded
+from widemargin.kernels.base import Kernel, Kernels, padded, running_total
 from widemargin.kernels.functions import Formula, KernelFunction
 from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
 from widemargin.kernels.stored import MatrixKernel, Store, gram_matrix
@@ -14,6 +14,7 @@ from widemargin.kernels.sweep import Parameters
 from widemargin.kernels.table import Table
 from widemargin.machine import elementary
 from widemargin.machine.arrays import Array, aligned_empty, read_only
+from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_ranges
 from widemargin.machine.vectors import Pointer, Value, lanes, loop, routine, when, where
 
@@ -88,6 +89,39 @@ class ResidentKernel(MatrixKernel):
             below_largest = np.nextafter((self.scale * self.scale.max()).astype(np.float32), np.float32(0))
             self.rounding = self.error + np.spacing(below_largest) / 2
             self.error = ROUNDINGS * self.rounding
+
+    def class_sums(self, rows: Array, weights: Array, classes: int) -> Array:
+        """(rows, classes, len(weights)): products over each class's own columns, with each row of `weights`.
+
+        Each row of the matrix is read once, from end to end, however many pairs of classes there are.
+        """
+        ordered, sums = np.empty(weights.shape, self.dtype), np.empty((len(rows), classes, len(weights)))
+        ordered[:, self.store.position] = weights
+        edges, begins = running_total(np.bincount(self.store.segment)), self.store.slots[0, rows]
+        parallel_ranges(
+            lambda *part: sum_by_class(self.store.values, begins, edges, ordered, sums, *part),
+            len(rows),
+            weights.size / 8,
+        )
+        return sums
+
+
+@jit(reorder=True, allocates=False)
+def sum_by_class(
+    values: Array, begins: Array, edges: Array, weights: Array, sums: Array, start: int, stop: int
+) -> None:
+    last = len(weights) - 1
+    for i in range(start, stop):
+        for c in range(sums.shape[1]):
+            left, right = edges[c], edges[c + 1]
+            row = values[begins[i] + left : begins[i] + right]
+            for m0 in range(0, len(weights), 3):  # three at a time share the loads of the row
+                m1, m2 = min(m0 + 1, last), min(m0 + 2, last)
+                w0, w1, w2 = weights[m0, left:right], weights[m1, left:right], weights[m2, left:right]
+                s0 = s1 = s2 = values.dtype.type(0)
+                for j in range(len(row)):
+                    s0, s1, s2 = s0 + row[j] * w0[j], s1 + row[j] * w1[j], s2 + row[j] * w2[j]
+                sums[i, c, m0], sums[i, c, m1], sums[i, c, m2] = s0, s1, s2
 
 
 def apply_formula(

@@ -105,7 +105,7 @@ class Decided(Model):
 
     @classmethod
     def like(cls, fit: FoldFit) -> Decided:
-        classes = 1 if (codes := fit.fold.data.codes) is None else codes.max() + 1
+        classes = fit.fold.classes
         nothing, counts = np.empty(0, np.intp), np.zeros(classes, np.intp)
         coef = np.empty((max(1, classes - 1), 0))
         return cls(np.dot, nothing, nothing, counts, coef, fit.fits.bias, sigmoids=fit.sigmoids)

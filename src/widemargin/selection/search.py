@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import warnings
+from abc import abstractmethod
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -83,8 +84,12 @@ def scores_of(verdicts: list[Any]) -> list[float]:
 class SharedSearch(BaseSearchCV):
     """What the two searches have in common. A subclass says which candidates to try."""
 
-    def _try_candidates(self, trials: Trials) -> None:
-        raise NotImplementedError
+    def _store(self, arguments: dict[str, Any]) -> None:
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
+    @abstractmethod
+    def _try_candidates(self, trials: Trials) -> None: ...
 
     def _cross_validate(self, study: Study, candidates: list[dict[str, Any]], splits: list[Split]) -> Outcomes:
         with warnings.catch_warnings(), progress_of(len(candidates) * len(splits), self.verbose) as advance:
@@ -106,7 +111,8 @@ class SharedSearch(BaseSearchCV):
             if final_svm(self.estimator) is None or (getattr(self, "_skl_callbacks", None) and not is_special):
                 super().fit(X, y, **params)
             else:
-                self._search(*indexable(X, y), params)
+                X, y = indexable(X, y)
+                self._search(X, y, params)
         return self
 
     def _search(self, X: Any, y: Any, params: dict[str, Any]) -> None:
@@ -203,7 +209,7 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
         return_train_score: bool = False,
         max_support_fraction: float | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._store(locals())
 
     def _try_candidates(self, trials: Trials) -> None:
         def best_after(candidates: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -255,7 +261,7 @@ class RandomizedSearchCV(SharedSearch, model_selection.RandomizedSearchCV):
         return_train_score: bool = False,
         max_support_fraction: float | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._store(locals())
 
     def _try_candidates(self, trials: Trials) -> None:
         trials.add(ParameterSampler(self.param_distributions, self.n_iter, random_state=self.random_state))

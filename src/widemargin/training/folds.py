@@ -17,6 +17,7 @@ import numpy as np
 
 from widemargin.kernels.base import Spans, running_total
 from widemargin.kernels.custom import take_rows
+from widemargin.kernels.measures import ResidentKernel
 from widemargin.kernels.stored import MatrixKernel
 from widemargin.machine.arrays import Array
 from widemargin.solvers.control import NO_LIMIT, Control
@@ -27,8 +28,8 @@ from widemargin.training.model import Model
 from widemargin.training.paths import fit_paths
 from widemargin.training.sharing import SharedKernels
 from widemargin.training.sources import KernelChoice, Source
-from widemargin.training.tasks import Fits, Tasks
-from widemargin.training.train import Data, Settings, assemble
+from widemargin.training.tasks import Fits, Tasks, class_pairs
+from widemargin.training.train import Data, Settings, assemble, coefficient_rows
 
 Item = TypeVar("Item")
 
@@ -51,9 +52,14 @@ class Fold:
         tasks = self.data.tasks()
         return tasks._replace(rows=self.rows[tasks.rows])
 
+    @cached_property
+    def classes(self) -> int:
+        """How many there are, or 1 if the targets are not classes."""
+        return 1 if self.data.codes is None else int(self.data.codes.max()) + 1
+
     @property
     def entries(self) -> int:
-        return len(self.rows) * (1 if self.data.codes is None else int(self.data.codes.max()))
+        return len(self.rows) * max(1, self.classes - 1)
 
 
 class Job(NamedTuple):
@@ -114,14 +120,27 @@ class FoldFit:
         (kernel, rough), coef, bias = self.fitter.source.kernels, self.fits.coef, self.fits.bias
         if not isinstance(kernel, MatrixKernel):
             return self.model.decisions(take_rows(self.X, rows))
-        if rough and rough.error.max() * self.tasks.total(np.abs(coef)).max() < self.job.tol:
+        if (
+            rough and rough.error.max() * np.sqrt(self.tasks.total(coef * coef).max()) < self.job.tol
+        ):  # as roundings add
             kernel = cast(MatrixKernel, rough)
+        if isinstance(kernel, ResidentKernel) and len(bias) > 1 and kernel.store.segment.any():
+            return self.by_class(kernel, rows) + bias
         order, used = np.argsort(kernel.store.segment[rows], kind="stable"), coef != 0
         targets = Spans.between(np.tile(rows[order], len(bias)), np.arange(len(bias) + 1) * len(rows))
         sums, values = np.repeat(bias, len(rows)), np.empty((len(rows), len(bias)))
         kernel.add_products(targets, Spans.selected(used, self.tasks.rows, self.tasks.offsets), coef[used], sums)
         values[order] = sums.reshape(len(bias), -1).T
         return values
+
+    def by_class(self, kernel: ResidentKernel, rows: Array) -> Array:
+        """The decisions less the bias, where the kernel is stored by this fold's own classes."""
+        classes, size = self.fold.classes, len(kernel.scale)
+        places = coefficient_rows(self.fold.data, self.tasks) * size + self.tasks.rows
+        weights = np.bincount(places, self.fits.coef, (classes - 1) * size).reshape(-1, size)
+        sums, (i, j) = kernel.class_sums(rows, weights, classes), class_pairs(classes)
+        paired: Array = sums[:, i, j - 1] + sums[:, j, i]
+        return paired
 
 
 def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Exception]]:

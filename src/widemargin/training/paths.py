@@ -21,6 +21,7 @@ from widemargin.training.formulations import Formulation, NuTube, SoftMargin, Tu
 from widemargin.training.tasks import Fits, Tasks
 
 CHAIN_ENTRIES = 2**14
+LONG_STEP = 8  # as a ratio of Cs
 LONG_TASK = 1500  # entries: long enough to hide Python's overhead on its own
 
 
@@ -90,8 +91,11 @@ def best_scale(form: Formulation, tasks: Tasks, earlier: Reached) -> Array:
         return np.full(len(fits.dual), ratio)
     curvature = tasks.total(fits.coef * fits.f)
     best = np.divide(fits.dual, curvature, out=np.full(len(curvature), ratio), where=curvature > 0) + 0.5
+    support = tasks.total((fits.coef != 0).astype(int))
     # Free multipliers hardly change with C. Where they are the most, scaling them would undo more than it gains.
-    return np.where(2 * fits.free > tasks.total((fits.coef != 0).astype(int)), 1.0, np.clip(best, 1, ratio))
+    # Bounded ones that cannot follow a long step in C must mostly be taken back, which is more work than a cold start.
+    is_outgrown = (ratio >= LONG_STEP) & (4 * fits.free < support) & (2 * best < ratio)
+    return np.select([2 * fits.free > support, is_outgrown], [1.0, 0.0], np.clip(best, 1, ratio))
 
 
 def reach_by_blocks(fitter: Fitter, form: Formulation, tasks: Tasks, earlier: Reached | None) -> Reached:

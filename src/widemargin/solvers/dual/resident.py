@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.kernels.base import Kernels
+from widemargin.kernels.fused import FLOAT32_RANGE
 from widemargin.kernels.measures import ResidentKernel
 from widemargin.machine.arrays import Array
 from widemargin.solvers.dual import rowwise
@@ -32,13 +33,14 @@ class ResidentState(MemoryState):
         )
         self.tolerated = np.zeros(len(self.error))
         """Error that is no longer counted in `error`, because `tol` holds in spite of it."""
+        self.has_huge_targets = np.abs(duals.target).max() > FLOAT32_RANGE
         if known:
             self.active.beta[:], self.active.f[:], self.error[:] = duals.beta.reshape(-1), *known
 
     def advance(self, plan: Round) -> Outcome:
         """Whatever is left for float64 to do is done by blocks."""
         kernel, problems, starts = self.kernel, plan.problems, self.active.offsets[:-1]
-        if kernel is self.kernels.exact or not isinstance(kernel, ResidentKernel):
+        if kernel is self.kernels.exact or not isinstance(kernel, ResidentKernel) or self.has_huge_targets:
             return super().advance(plan)
         is_hopeful = 2 * np.maximum.reduceat(self.error, starts)[problems] < (1 - OVERSHOOT) * plan.aim
         aim = plan.aim * np.where(is_hopeful, OVERSHOOT, 0.95)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.kernels.stored import Store
-from widemargin.machine.arrays import Array
+from widemargin.machine.arrays import CACHE_LINE, Array
 from widemargin.machine.compiler import jit
 from widemargin.machine.vectors import Cell, Pointer, Value, constant, lanes, loop, maximum, staged, where
 from widemargin.solvers.dual.scans import FLAT, ArgMax
@@ -32,7 +32,7 @@ class Columns(NamedTuple):
     starts at r, column c is `values[r + c]`, or from `split` on, `values[r + c + jump]`.
 
     A column may have no variable, or several: the `first`, and those that follow it. For each group, `rise` is the
-    highest target among those that can rise, and `fall` the lowest among those that can fall.
+    highest target among those that can rise, and `fall` the lowest among those that can fall, both in float32.
     """
 
     values: Any
@@ -70,7 +70,7 @@ def update_and_find_top(
     for c in loop(0, size, n := top.count):
         change = row_chunk(at, i, c, n).astype(np.float64) - row_chunk(at, j, c, n).astype(np.float64)
         at.f[c] = f = at.f.vector(c, n) + change * step
-        top.offer(c, rise.vector(c, n) - f)
+        top.offer(c, rise.vector(c, n).astype(np.float64) - f)
     return top.result()
 
 
@@ -81,7 +81,8 @@ def find_partner(at: Columns, fall: Pointer, i: Value, top: Value, unit: Value, 
     best, flat = ArgMax(dtype), abs(own) * float(np.finfo(dtype).eps) + FLAT
     widest = Cell(constant(0, dtype, best.count))
     for c in loop(0, size, n := best.count):
-        slope = maximum(((at.f.vector(c, n) - fall.vector(c, n) + top) * scale).astype(dtype), 0.0)
+        gap = at.f.vector(c, n) - fall.vector(c, n).astype(np.float64) + top
+        slope = maximum((gap * scale).astype(dtype), 0.0)
         curvature = maximum(at.diagonal.vector(c, n) + own - row_chunk(at, begin, c, n) * 2.0, flat)
         best.offer(c, slope * slope / curvature)
         widest.value = maximum(widest.value, slope)
@@ -158,14 +159,21 @@ def copy_row(whole: Columns, kept: Array, tile: Columns, c: int, filled: int) ->
 
 
 @jit
+def aligned(size: int) -> Array:
+    """Float32 numbers that start on a cache line."""
+    memory = np.empty(size + CACHE_LINE // 4, np.float32)
+    skip = -np.int64(memory.ctypes.data) % CACHE_LINE // 4
+    return memory[skip : skip + size]
+
+
+@jit
 def empty_columns(values: Array, split: int, jump: Any, size: int, begin: Any) -> Columns:
-    begins, first = np.empty(size, np.int64), np.empty(size, np.int64)
-    diagonal, reals = np.empty(size, values.dtype), np.empty((6, size))
+    begins, first, change = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    f, single = aligned(2 * size).view(np.float64), aligned(5 * size).reshape(5, size)
     for c in range(size):
-        begins[c], first[c], diagonal[c] = begin, -1, 0
-        reals[0, c] = reals[1, c] = 0
-        reals[2, c], reals[3, c], reals[4, c], reals[5, c] = -np.inf, -np.inf, np.inf, np.inf
-    return Columns(values, split, jump, begins, diagonal, reals[0], reals[1], first, reals[2:4], reals[4:6])
+        begins[c], first[c], f[c], change[c], single[4, c] = begin, -1, 0, 0, 0
+        single[0, c], single[1, c], single[2, c], single[3, c] = -np.inf, -np.inf, np.inf, np.inf
+    return Columns(values, split, jump, begins, single[4], f, change, first, single[:2], single[2:4])
 
 
 @jit(allocates=False)
@@ -191,7 +199,7 @@ def descend_narrowly(
 ) -> int:
     """Step among the first `count` columns in `kept`, and then bring the others up to date."""
     width = (count + CHUNK - 1) & -CHUNK
-    tile = empty_columns(np.empty(width * width, whole.values.dtype), width, np.int64(0), width, np.int64(-1))
+    tile = empty_columns(aligned(width * width), width, np.int64(0), width, np.int64(-1))
     for k in range(width):
         c = kept[min(k, count - 1)]
         kept[k] = c
