@@ -33,6 +33,7 @@ SHORT = 0.1
 FEWEST_NEWCOMERS = 50
 ROUNDING = 1e-14  # of Xᵀβ, relative to the lengths of a column and of β
 FACTORS = 5  # about how many Cholesky factors a step through the Gram matrix costs
+LARGE_SUPPORT = 800  # beyond it, updating a factor for each weight that reaches zero costs more than any sweeps
 FEWEST_SWEEPS, MOST_SWEEPS = 6, 14
 
 
@@ -72,11 +73,11 @@ class Targets:
     def find(self, w: Array, pull: Array, urgency: Array) -> Array:
         sums, penalty = self.sums, self.penalty
         if len(w) <= FEW_FEATURES:
-            return by_gram(sums.gram(), sums.width, w, pull, penalty)
+            return by_gram(sums.gram(), sums.width, w, pull, penalty, self.control)
         target, columns = w.copy(), working_set(w[:-1], urgency[:-1], len(w))
         gram_cost = FACTORS * cholesky_cost(len(columns) + 1)
-        is_dear = gram_cost == math.inf or (len(columns) > FEW_FEATURES and not self.needs_factor)
-        if is_dear and (design := sums.curved_columns(columns)) is not None:
+        is_dear = np.count_nonzero(w) > LARGE_SUPPORT or (len(columns) > FEW_FEATURES and not self.needs_factor)
+        if (is_dear or gram_cost == math.inf) and (design := sums.curved_columns(columns)) is not None:
             chosen = np.append(columns, len(w) - 1)
             sweeps = min(gram_cost / (5 * CALL + 12 * design.shape.pass_cost()) + FEWEST_SWEEPS, MOST_SWEEPS)
             target[chosen], is_accurate = by_columns(
@@ -87,7 +88,7 @@ class Targets:
         if gram_cost == math.inf:
             columns = working_set(w[:-1], urgency[:-1], LARGEST_MATRIX - 1)
         chosen = np.append(columns, len(w) - 1)
-        target[chosen] = by_gram(sums.gram(columns), sums.width, w[chosen], pull[chosen], penalty[chosen])
+        target[chosen] = by_gram(sums.gram(columns), sums.width, w[chosen], pull[chosen], penalty[chosen], self.control)
         return target
 
 

@@ -88,7 +88,7 @@ def symmetric_part(matrix: Array, chosen: Array, scale: float, out: Array) -> No
             out[a, b] = out[b, a] = scale * matrix[chosen[a], chosen[b]]
 
 
-def by_gram(gram: Array, width: float, start: Array, pull: Array, penalty: Array) -> Array:
+def by_gram(gram: Array, width: float, start: Array, pull: Array, penalty: Array, control: Control) -> Array:
     """Coordinate descent finds the signs, and a Cholesky factor the values, however the features are correlated."""
     w, residual, hessian = start.copy(), np.empty_like(start), np.empty((len(start), len(start)))
     symmetric_part(gram, np.arange(len(start)), 1 / width, hessian)
@@ -103,7 +103,7 @@ def by_gram(gram: Array, width: float, start: Array, pull: Array, penalty: Array
         descent = residual[support] - np.copysign(prices, values)
         slide(cholesky(face, np.zeros(size)), descent, prices, values, np.empty(size))
         w[support] = values
-        if sweep(hessian, start, pull, penalty, 0, w, residual) <= goal:
+        if sweep(hessian, start, pull, penalty, 0, w, residual) <= goal or control.seconds_left <= 0:
             break
     return w
 
