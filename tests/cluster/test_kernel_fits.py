@@ -56,8 +56,8 @@ def assert_same_optimum(found, expected, X):
 def test_same_model_as_in_one_process(client, chunked, exchanges, model):
     X, y = blobs()
     weights = np.random.default_rng(1).integers(3, size=len(y)).astype(float)
+    expected = clone(model).fit(X, y, weights)  # first, so that the workers find its compiled code
     found = clone(model).set_params(**SMALL_BLOCKS).fit(chunked(X), chunked(y), chunked(weights))
-    expected = clone(model).fit(X, y, weights)
     assert found._model.kernel.gamma == pytest.approx(expected._model.kernel.gamma, rel=1e-12)
     assert_same_optimum(found, expected, X)
     assert_optimal(found, X, y, weights)
@@ -82,9 +82,10 @@ def test_three_classes_with_probabilities_from_a_frame(client):
 def test_sparse_chunks(client, chunked, name):
     X = sp.random_array((1200, 3000), density=0.004, format="csr", rng=0)
     y = (X @ np.random.default_rng(0).normal(size=3000) > 0).astype(int)
+    expected = SVC(kernel=name).fit(X, y)
     found = SVC(kernel=name, cache_size=20).fit(chunked(sp.csr_matrix(X)), y)
     assert sp.issparse(found.support_vectors_)
-    assert_same_optimum(found, SVC(kernel=name).fit(X, y), X)
+    assert_same_optimum(found, expected, X)
 
 
 def test_one_row_off_the_lattice_of_the_sample(client, chunked):

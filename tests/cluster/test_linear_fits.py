@@ -36,7 +36,8 @@ def assert_same_optimum(found, expected):
 )
 def test_same_model_as_in_one_process(client, chunked, exchanges, model, classes):
     X, y, weights = problem(classes)
-    assert_same_optimum(clone(model).fit(chunked(X), chunked(y), weights), clone(model).fit(X, y, weights))
+    expected = clone(model).fit(X, y, weights)  # first, so that the workers find its compiled code
+    assert_same_optimum(clone(model).fit(chunked(X), chunked(y), weights), expected)
     assert all(sum(map(len, pieces)) < len(X) / 2 for pieces in exchanges.named("take"))
 
 

@@ -199,7 +199,10 @@ class Parts:
 
     def gather(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         """Call `function` on the workers, with an item of each sequence at a time, and wait for the results."""
+        from distributed import wait
+
         futures = self.keep(self.map(function, *arguments))
+        wait(futures)  # if Ctrl-C came during `gather`, Dask would log a traceback for each future
         results: list[Any] = self.client.gather(futures)
         del self.kept[id(futures)]
         return results
