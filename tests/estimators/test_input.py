@@ -23,7 +23,9 @@ def counts(n=420, features=300, density=0.1):
 def untidy(X):
     """Each entry twice, as halves, in falling order, with 64-bit indices."""
     X = sp.csr_array(X)
-    order = np.concatenate([np.arange(b - 1, a - 1, -1) for a, b in zip(X.indptr, X.indptr[1:], strict=False)]).repeat(2)
+    order = np.concatenate([np.arange(b - 1, a - 1, -1) for a, b in zip(X.indptr, X.indptr[1:], strict=False)]).repeat(
+        2
+    )
     parts = (X.data[order] / 2, X.indices[order].astype(np.int64), 2 * X.indptr.astype(np.int64))
     return sp.csr_array(parts, shape=X.shape)
 
@@ -104,7 +106,9 @@ def test_precomputed_and_callable_match_built_in(name):
     expected = output(estimator(gamma=1).fit(X, y), rows)
     precomputed = estimator(kernel="precomputed").fit(kernel_matrix("rbf", X, X), y)
     assert_allclose(output(precomputed, kernel_matrix("rbf", rows, X)), expected, atol=1e-9)
-    assert_allclose(output(estimator(kernel=lambda A, B: kernel_matrix("rbf", A, B)).fit(X, y), rows), expected, atol=1e-9)
+    assert_allclose(
+        output(estimator(kernel=lambda A, B: kernel_matrix("rbf", A, B)).fit(X, y), rows), expected, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("cache_size", [None, 0.5, 2.5])

@@ -1,5 +1,7 @@
 """The kernel estimators reach the optimum, by an independent solver, by scikit-learn and by the KKT conditions."""
 
+from fractions import Fraction
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import sklearn.svm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import assert_optimal, blobs, decisions, gram, kkt_violations, output
+from reference import assert_optimal, blobs, decisions, gram, kkt_violations, output, problems, violation
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
@@ -119,8 +121,8 @@ HARD = {
     "huge C": lambda X, y: (SVC(C=1e6, gamma=0.05), X, y),
     "contradictory duplicates": lambda X, y: (SVC(C=1e4), np.r_[X[:500], X[:500]], np.r_[y[:500], 1 - y[:500]]),
     "constant columns": lambda X, y: (SVC(C=100, gamma=0.2), np.c_[X, np.full((len(X), 2), 1e6)], y),
-    "nu in tiny units": lambda X, y: (NuSVC(kernel="linear", nu=0.8), X * 1e-5, y),
-    "nu in huge units": lambda X, y: (NuSVC(kernel="linear", nu=0.8), X * 1e6, y),
+    "nu in tiny units": lambda X, y: (NuSVC(kernel="linear"), (X + 2 * y[:, None]) * 1e-5, y),
+    "nu in huge units": lambda X, y: (NuSVC(kernel="linear"), (X + 2 * y[:, None]) * 1e6, y),
 }
 
 
@@ -128,6 +130,16 @@ HARD = {
 def test_hard_problems_finish(case, device):
     model, X, y = HARD[case](*blobs(1200, spread=1.5))
     assert_optimal(model.set_params(max_iter=10**6, **device).fit(X, y), X, y)
+
+
+def test_a_certificate_near_the_rounding_level_is_true(device):
+    X, y = blobs(3000, spread=1.5)
+    X = (X + 3) * [1, 1e4, 1e2, 1e3]
+    model = SVC(kernel="linear", **device).fit(X, y)
+    ((sign, _, coef, bias),) = problems(model, y, np.ones(len(y)))
+    w = [float(sum(Fraction(c) * Fraction(x) for c, x in zip(coef, column, strict=True))) for column in X.T]
+    assert model.certificate_[0].converged
+    assert violation(sign - X @ w, coef, np.minimum(sign, 0), np.maximum(sign, 0), bias) <= 1e-3
 
 
 def test_a_tolerance_beyond_float64_is_reported(device):
@@ -141,7 +153,9 @@ def test_a_tolerance_beyond_float64_is_reported(device):
 def test_hard_margin_is_the_widest(device):
     X, y = blobs(80, spread=0.2)
     w, b = cp.Variable(4), cp.Variable()
-    optimum = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [cp.multiply(2 * y - 1, X @ w + b) >= 1]).solve(cp.CLARABEL)
+    optimum = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [cp.multiply(2 * y - 1, X @ w + b) >= 1]).solve(
+        cp.CLARABEL
+    )
     model = SVC(C=float("inf"), kernel="linear", **device).fit(X, y)
     assert_allclose(np.r_[model.coef_[0], model.intercept_], np.r_[w.value, b.value], atol=1e-5)
     assert model.certificate_[0].dual == pytest.approx(optimum, rel=1e-6)

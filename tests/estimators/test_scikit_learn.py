@@ -16,12 +16,27 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
-pytestmark = pytest.mark.filterwarnings("ignore::widemargin.TrivialModelWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::widemargin.TrivialModelWarning", "ignore:No margin is left")
 
 ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 
 
-@parametrize_with_checks([estimator(tol=1e-8) for estimator in ESTIMATORS] + [SVC(kernel="precomputed")])
+def expected_failures(estimator):
+    reason = "its class weights of 10⁷ to 1 make any nu over 2e-7 infeasible; scikit-learn's NuSVC fails it too"
+    return {"check_class_weight_classifiers": reason} if isinstance(estimator, NuSVC) else {}
+
+
+@parametrize_with_checks(
+    [
+        SVC(tol=1e-8),
+        NuSVC(nu=0.3, tol=1e-8),
+        SVR(tol=1e-8),
+        NuSVR(tol=1e-8),
+        OneClassSVM(tol=1e-8),
+        SVC(kernel="precomputed"),
+    ],
+    expected_failed_checks=expected_failures,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

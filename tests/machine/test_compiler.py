@@ -35,7 +35,9 @@ def ask(package, **variables):
     """The answer, and whether it came from the cache."""
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     environment |= {"PYTHONDONTWRITEBYTECODE": "1", **{name: str(value) for name, value in variables.items()}}
-    result = subprocess.run([sys.executable, "-c", ASK], cwd=package.parent, env=environment, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", ASK], cwd=package.parent, env=environment, capture_output=True, text=True
+    )
     assert not result.stderr
     answer, hits = map(int, result.stdout.split())
     return answer, bool(hits)

@@ -62,7 +62,9 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
     def _adopt(self, model: Model, shape: tuple[int, ...]) -> None:
         super()._adopt(model, shape)
-        self.probA_, self.probB_ = np.empty((2, 0)) if model.sigmoids is None else model.sigmoids
+        sigmoids = np.empty((2, 0)) if model.sigmoids is None else model.sigmoids
+        self.probA_: Array = sigmoids[0]
+        self.probB_: Array = sigmoids[1]
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:

@@ -74,7 +74,7 @@ class CallableKernel(Kernel):
         return [take_rows(self.X, columns.rows[start:stop]) for start, stop in zip(*columns[1:], strict=True)]
 
     def fill(self, rows: Spans, packed: list[Any], tiles: Tiles) -> None:
-        for job in np.flatnonzero(rows.sizes):
+        for job in np.flatnonzero(rows.sizes).tolist():
             chosen, width = rows.rows[rows.start[job] : rows.stop[job]], count_rows(packed[job])
             tile, step = tiles.matrix(job, len(chosen)), max(1, self.block_values // width)
             tile[:, width:] = 0

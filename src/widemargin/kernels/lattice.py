@@ -55,7 +55,7 @@ def round_rows(
     strays = 0
     for i in range(start, stop):
         row, rounded = values[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]]
-        norm = 0
+        norm = np.int32(0)
         for j in range(len(row)):
             value = row[j] * scale
             whole = np.rint(value)

@@ -27,3 +27,10 @@ def read_only(array: Array) -> Array:
     view = array.view(np.ndarray)
     view.flags.writeable = False
     return view
+
+
+def scattered(numbers: Array) -> Array:
+    """A fraction for each number, by which to sort: any stretch of the order is spread evenly over the numbers."""
+    multiples = numbers * ((5**0.5 - 1) / 2)
+    fractions: Array = multiples - np.floor(multiples)
+    return fractions

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
@@ -29,6 +30,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PACKAGE = Path(__file__).parent.parent
 DIGEST_BYTES = 32
 IMPORT = re.compile(r"^from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+as_int = cast(Callable[[Any], int], np.int64)
+"""`int` for compiled code. Unlike a literal, its result does not make Numba compile a callee once more."""
 
 
 @overload

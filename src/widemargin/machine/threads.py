@@ -10,7 +10,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -123,7 +123,7 @@ def share(work: Callable[[], None], helpers: int) -> None:
         finally:
             context.abandoned = None
 
-    futures = []
+    futures: list[Future[None]] = []
     try:
         futures.extend(pool().submit(take_part) for _ in range(helpers))
         take_part()

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
@@ -32,6 +32,7 @@ VECTOR_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else
 REGISTERS = 32 if FEATURES & {"+avx512bw", "+neon"} else 16
 HAS_PAIR_PRODUCTS = VECTOR_BYTES > 16
 
+types: Any = numba.core.types  # its stubs lack most of its names
 INDEX, INT32 = ir.IntType(64), ir.IntType(32)
 ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int32": INT32, "int64": INDEX}
 
@@ -183,7 +184,8 @@ class Pointer:
     """A contiguous array in the code being built, indexed flat and unchecked."""
 
     def __init__(self, code: Any, dtype: DTypeLike) -> None:
-        self.code, self.dtype = code, np.dtype(dtype)
+        self.code = code
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     def __add__(self, offset: Operand) -> Pointer:
         return Pointer(builder.get().gep(self.code, [as_index(offset).code], inbounds=True), self.dtype)

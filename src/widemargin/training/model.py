@@ -134,7 +134,9 @@ class Model:
         else:
             classes = pairwise(self.offsets)
             gram = evaluate(self.kernel, X, self.vectors) if callable(self.kernel) else X
-            values = self.by_pair(np.stack([gram[:, self.support[a:b]] @ self.coef[:, a:b].T for a, b in classes], axis=1))
+            values = self.by_pair(
+                np.stack([gram[:, self.support[a:b]] @ self.coef[:, a:b].T for a, b in classes], axis=1)
+            )
         if not np.isfinite(values).all():
             raise ValueError("The kernel overflows on these rows. Scale them as the training rows were scaled.")
         decisions: Array = values + self.intercept

@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from widemargin.machine.arrays import Array
+from widemargin.machine.arrays import Array, scattered
 from widemargin.solvers.dual.problem import Duals
-
-GOLDEN = (5**0.5 - 1) / 2
 
 
 def group_sums(duals: Duals) -> Array:
@@ -30,7 +28,7 @@ def with_sums(duals: Duals, sums: Array) -> Duals:
         bound, part = hi if sign > 0 else lo, slice(offsets[b], offsets[b + 1])
         order = offsets[b] + np.flatnonzero((group[part] == g) & (beta[part] != bound[part]))
         free = (beta[order] > lo[order]) & (beta[order] < hi[order])
-        order = order[np.argsort((order - offsets[b]) // duals.beta.shape[1] * GOLDEN % 1 - free)]
+        order = order[np.argsort(scattered((order - offsets[b]) // duals.beta.shape[1]) - free)]
         room = np.abs(bound[order] - beta[order])
         whole = room.cumsum().searchsorted(needed + rounding[b], side="right")
         beta[order[:whole]] = bound[order[:whole]]

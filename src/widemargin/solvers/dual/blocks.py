@@ -61,7 +61,7 @@ def solve_round(
         if (np.diff(order) < 0).any():
             outcome = solve_round(kernel, active, survey, Round(*(a[order] for a in plan)), workspace, idle, travel)
             return Outcome(*(array[order.argsort()] for array in outcome))
-    problems, jobs, by_smo = plan.problems, len(plan.problems), len(pivots) - np.count_nonzero(pivots)
+    problems, jobs, by_smo = plan.problems, len(plan.problems), int(np.count_nonzero(~pivots))
     heights = active.offsets[problems + 1] - active.offsets[problems]
     count = block_sizes(heights, survey.free[problems].sum(axis=1), workspace)
     reduction = np.where(count == heights, WHOLE_REDUCTION, SMO_REDUCTION) * ~pivots

@@ -14,7 +14,7 @@ import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans
 from widemargin.machine.arrays import Array
-from widemargin.machine.compiler import jit
+from widemargin.machine.compiler import as_int, jit
 from widemargin.machine.threads import stop_if_abandoned
 from widemargin.solvers.dual.selection import Active, Blocks, Survey
 from widemargin.solvers.dual.smo import moved
@@ -46,7 +46,7 @@ class Basis(NamedTuple):
 def solve_block(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, job: int, largest_basis: int) -> bool:
     """Solve one job in place. Returns whether it gave up because the basis grew too large."""
     problem, tolerance, most_steps = blocks.problems[job], blocks.tolerance[job], blocks.most_steps[job]
-    rows = blocks.chosen[blocks.first[job] :][: blocks.count[job]]
+    rows = blocks.chosen[blocks.first[job] :][: blocks.sizes[job]]
     chosen = rows
     if active.shift:  # of a row's two variables, one is usually far from moving
         both = np.column_stack([2 * rows, 2 * rows + 1]).reshape(-1)
@@ -94,7 +94,7 @@ def pivot(block: Block, basis: Basis, tolerance: float, most_steps: int, work: A
         before, size = steps, basis.size[0]
         spent += count * (size + 8)
         for _ in range(1 + size // 4):  # pricing costs as much as many steps
-            entering = np.int64(0)
+            entering = as_int(0)
             for k in range(count):
                 if violation[k] > violation[entering]:
                     entering = k
@@ -116,7 +116,7 @@ def price(block: Block, basis: Basis, violation: Array) -> float:
     residual, count, worst = block.residual, len(block.beta), 0.0
     for k in range(count):
         if block.pending[k] != 0:
-            subtract(residual, block.pending[k], block.tile[k], np.int64(0), count)
+            subtract(residual, block.pending[k], block.tile[k], as_int(0), count)
             block.pending[k] = 0
     for g in range(2):
         top, bottom, lowest, alone = -np.inf, np.inf, 0, True
@@ -147,7 +147,7 @@ def enter(
 ) -> int:
     """Move variable `k` until it is level with the basis and joins it, or meets a bound. Returns the steps taken."""
     K, R, members, g = block.tile, basis.factor, basis.members, block.group[k]
-    count, zero, steps = len(block.beta), np.int64(0), 0
+    count, zero, steps = len(block.beta), as_int(0), 0
     while steps < most_steps:
         a, size = basis.anchors[g], basis.size[0]
         slope = block.residual[k] - block.residual[a]

@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.base import Spans
 from widemargin.machine.arrays import Array
-from widemargin.machine.compiler import jit
+from widemargin.machine.compiler import as_int, jit
 
 BINS = 128  # of depth below the worst violator; the first half of them violate
 QUEUES, FREE = 5, 4  # a queue of rows for each direction in each group, and one of free rows
@@ -68,7 +68,7 @@ class Survey(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """Job `j` lists the active rows of problem `problems[j]` from `first[j]` on, with the `count[j]` of its block first.
+    """Job `j` lists the active rows of problem `problems[j]` from `first[j]` on, with the `sizes[j]` of its block first.
 
     `chosen` has the rows' places among the active ones, `rows` their numbers, and `before` their β as the round began.
     """
@@ -78,7 +78,7 @@ class Blocks(NamedTuple):
     before: Array
     problems: Array
     first: Array
-    count: Array
+    sizes: Array
     tolerance: Array
     most_steps: Array
     steps: Array
@@ -135,7 +135,7 @@ def choose_blocks(
     """
     sizes, share, credit, violating = bins[0], bins[1], bins[2], bins[3]
     for job in range(first_job, last_job):
-        b, start, count = blocks.problems[job], blocks.first[job], blocks.count[job]
+        b, start, count = blocks.problems[job], blocks.first[job], blocks.sizes[job]
         top, bottom = survey.top[b], survey.bottom[b]
         first, height = active.offsets[b], active.offsets[b + 1] - active.offsets[b]
         per_depth = BINS / 2 / max(top[0] - bottom[0], top[1] - bottom[1], 1e-300)
@@ -155,7 +155,7 @@ def choose_blocks(
                 if min(up, down) < least:
                     least = min(up, down)
                     queue = FREE if rises & falls & (least * per_depth >= 1) else 2 * g + (down < up)
-            depth = np.int64(min(least * per_depth, BINS - 1.0))
+            depth = as_int(min(least * per_depth, BINS - 1.0))
             keys[np.uint64(start) + k] = key = queue * BINS + depth
             sizes[np.uint64(key)] += 1
             resting += depth > BINS // 2
@@ -174,7 +174,7 @@ def choose_blocks(
             else:
                 at = outside = outside - 1
             blocks.chosen[at], blocks.rows[at] = row, active.rows[row]
-        blocks.count[job] = inside - start
+        blocks.sizes[job] = inside - start
 
 
 @jit(inline=True, allocates=False)
@@ -191,7 +191,7 @@ def list_moves(active: Active, blocks: Blocks, moves: Spans, changes: Array, tra
     """List each job's rows whose multipliers changed, and add Σ|Δβ| to its problem's `travel`."""
     for job in range(len(blocks.problems)):
         stop, moved[job] = moves.start[job], False
-        for at in range(blocks.first[job], blocks.first[job] + blocks.count[job]):
+        for at in range(blocks.first[job], blocks.first[job] + blocks.sizes[job]):
             moves.rows[stop], changes[stop] = blocks.rows[at], change_of(active, blocks, at)
             moved[job] |= changes[stop] != 0 or active.beta[blocks.chosen[at] << active.shift] != blocks.before[at, 0]
             travel[blocks.problems[job]] += abs(changes[stop])
@@ -217,7 +217,7 @@ def share_out(sizes: Array, violating: Array, room: int, everything: bool, share
                 queue, length = other, total
         done |= 1 << queue
         allowed = np.floor(room * (FREE_SHARE if queue == FREE else 1 / left))
-        room -= np.int64(min(allowed, length))
+        room -= as_int(min(allowed, length))
         violators = 0.0
         for depth in range(1, BINS):
             violators += sizes[queue * BINS + depth] * (depth < violating[queue])

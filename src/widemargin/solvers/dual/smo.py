@@ -16,7 +16,7 @@ import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles, padded, running_total
 from widemargin.machine.arrays import Array, aligned_empty
-from widemargin.machine.compiler import jit
+from widemargin.machine.compiler import as_int, jit
 from widemargin.machine.threads import parallel_ranges, stop_if_abandoned
 from widemargin.solvers.dual.scans import best_of_each_lane, find_partner, update_and_find_top
 from widemargin.solvers.dual.selection import Active, Blocks, Survey, change_of
@@ -55,8 +55,8 @@ class Work(NamedTuple):
 
 def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, values: Array) -> None:
     """Solve in place, and bring the blocks' own residuals up to date. `values` has room for all their tiles."""
-    jobs, stride = len(blocks.count), padded(blocks.count, kernel.dtype)
-    start, tiles = running_total(stride), Tiles(values, running_total(stride * blocks.count)[:-1], stride)
+    jobs, stride = len(blocks.sizes), padded(blocks.sizes, kernel.dtype)
+    start, tiles = running_total(stride), Tiles(values, running_total(stride * blocks.sizes)[:-1], stride)
     size = int(start[-1])
     vectors = aligned_empty(10 * size, kernel.dtype).reshape(10, size)
     slot, wanted, rows = np.empty((3, size), np.int64)
@@ -64,7 +64,7 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
     work = Work(
         start, vectors[0], vectors[1], barred, slot, wanted, requests, tiles, np.zeros(jobs, np.int64), np.ones(jobs)
     )
-    packed = kernel.pack(Spans(blocks.rows, blocks.first, blocks.first + blocks.count))
+    packed = kernel.pack(Spans(blocks.rows, blocks.first, blocks.first + blocks.sizes))
     patience, room = PATIENCE * (1 + kernel.cycles), int(stride.max()) + CANDIDATES
 
     def advance(first: int, last: int) -> bool:
@@ -125,7 +125,7 @@ def advance_jobs(
     for job in range(first_job, last_job):
         if work.goal[job] < 0:
             continue
-        b, count, chosen = blocks.problems[job], blocks.count[job], blocks.chosen[blocks.first[job] :]
+        b, count, chosen = blocks.problems[job], blocks.sizes[job], blocks.chosen[blocks.first[job] :]
         start, size, steps = work.start[job], work.start[job + 1] - work.start[job], blocks.steps[job]
         residual, diagonal, slot = work.residual[start:], work.diagonal[start:], work.slot[start:]
         top, bottom = survey.top[b], survey.bottom[b]
@@ -158,10 +158,10 @@ def advance_jobs(
 
         most_steps = blocks.most_steps[job]
         if count > max(2 * have, EAGER):
-            most_steps = min(most_steps, np.int64(patience * (have + 64)))
+            most_steps = min(most_steps, as_int(patience * (have + 64)))
         limit = min(most_steps, steps + VALUES_BETWEEN_RETURNS // size)
         while wanted == 0:
-            g = settled = np.int64(0)
+            g = settled = as_int(0)
             row_i = row_j = work.tiles.start[job] - size
             step, level = 0.0, ((-np.inf, np.inf), (-np.inf, np.inf))
             while have and settled < groups:
@@ -184,7 +184,7 @@ def advance_jobs(
                 settled, steps = 0, steps + 1
 
             # The waiting rows that SMO would prefer to any that is stored are wanted, the best of each set.
-            sets = (1 + np.int64(GROWTH * have) // (2 * groups * CANDIDATES)) * CANDIDATES
+            sets = (1 + as_int(GROWTH * have) // (2 * groups * CANDIDATES)) * CANDIDATES
             violation = 0.0
             for g in range(groups):
                 rises, falls = lane_values[RISE], lane_values[FALL]
@@ -239,7 +239,7 @@ def take_step(active: Active, raised: int, lowered: int, group: int, step: float
 def update_own_rows(active: Active, blocks: Blocks, work: Work, sums: Array, first_job: int, last_job: int) -> None:
     """The running residuals have drifted by rounding, so f is updated from the stored values, in float64."""
     for job in range(first_job, last_job):
-        first, count = blocks.first[job], blocks.count[job]
+        first, count = blocks.first[job], blocks.sizes[job]
         for k in range(count):
             sums[k] = 0
         for i in range(count):

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Kernels, Spans
-from widemargin.machine.arrays import Array
+from widemargin.machine.arrays import Array, scattered
 from widemargin.machine.threads import parallel_ranges
 from widemargin.solvers.dual.blocks import Workspace, solve_round
 from widemargin.solvers.dual.loop import Outcome, Round
 from widemargin.solvers.dual.problem import UNBOUNDED, Duals, Solutions
 from widemargin.solvers.dual.selection import Active, Survey, row_weights, take_survey
 
-SHRINK_SHARE = float(
-    os.environ.get("SS", 0.4)
-)  # of the active variables, which must be idle for packing the rest anew to pay
+SHRINK_SHARE = 0.4  # of the active rows, which must be idle for packing the rest anew to pay
 FEWEST_TO_SHRINK = 256
 LOOSE = 10  # times the aim: an error bound this wide takes in many rows besides the free ones
 PROBES, SAFETY = 128, 16
@@ -39,9 +36,9 @@ class MemoryState:
         self.kernel: Kernel = kernels.rough or kernels.exact
         self.sizes, self.by_margin = duals.sizes, duals.by_margin
         rows, width = duals.target.shape
-        flat = (array.reshape(-1) for array in (duals.target, duals.lo, duals.hi, duals.group, duals.beta.copy()))
-        per_row = (duals.rows, kernels.exact.scale[duals.rows], np.zeros(rows))
-        self.active = Active(duals.offsets, *per_row, *flat, width - 1)  # type: ignore[call-arg]
+        flat = [array.reshape(-1) for array in (duals.target, duals.lo, duals.hi, duals.group, duals.beta.copy())]
+        per_row = [duals.rows, kernels.exact.scale[duals.rows], np.zeros(rows)]
+        self.active = Active._make([duals.offsets, *per_row, *flat, width - 1])
         self.shelves: list[Shelf] = []
         self.shelved_mass = np.zeros((len(duals), 2))
         self.latest = Survey.empty(len(duals))
@@ -51,7 +48,7 @@ class MemoryState:
         """Σ|Δβ| since `error`, the bound on each row's f, was last brought up to date."""
         if duals.beta.any():
             self.travel += np.add.reduceat(np.abs(self.weights), duals.offsets[:-1])
-            self.add_products(Spans.between(duals.rows, duals.offsets), self.active, self.weights, self.active.f)
+            self.add_change(Spans.between(duals.rows, duals.offsets), self.weights, self.active.f)
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
@@ -64,11 +61,14 @@ class MemoryState:
     def by_row(self, array: Array) -> Array:
         return array.reshape(-1, 1 << self.active.shift)
 
-    def add_products(self, targets: Spans, active: Active, weights: Array, out: Array) -> None:
-        used = weights != 0
-        sources = Spans.selected(used, active.rows, active.offsets)
+    def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
         if len(jobs := (targets.sizes * sources.sizes).nonzero()[0]):
-            self.kernel.add_products(targets.jobs(jobs), sources.jobs(jobs), weights[used], out)
+            self.kernel.add_products(targets.jobs(jobs), sources.jobs(jobs), weights, out)
+
+    def add_change(self, targets: Spans, change: Array, out: Array) -> None:
+        """Add K · change, given for all the active rows."""
+        used = change != 0
+        self.add_products(targets, Spans.selected(used, self.active.rows, self.active.offsets), change[used], out)
 
     def survey(self, problems: Array) -> Survey:
         active, survey = self.active, self.latest
@@ -108,7 +108,7 @@ class MemoryState:
         self.shelves.append(Shelf(before, kept, self.shelved_mass))
         per_row = (array[kept] for array in before[1:4])
         per_variable = (self.by_row(array).take(kept, axis=0).reshape(-1) for array in before[4:9])
-        self.active = Active(kept.searchsorted(before.offsets), *per_row, *per_variable, before.shift)  # type: ignore[call-arg]
+        self.active = Active._make([kept.searchsorted(before.offsets), *per_row, *per_variable, before.shift])
         mass = np.abs(row_weights(before)) * before.scale
         mass[kept] = 0
         sums = np.add.reduceat(np.column_stack([mass, mass * mass]), before.offsets[:-1])
@@ -125,7 +125,7 @@ class MemoryState:
             self.active, away = before, np.ones(len(before.rows), bool)
             away[kept] = False
             f = before.f[away]
-            self.add_products(Spans.selected(away, before.rows, before.offsets), before, self.weights - settled, f)
+            self.add_change(Spans.selected(away, before.rows, before.offsets), self.weights - settled, f)
             before.f[away] = f
         self.idle[:] = 0
         return shrunk
@@ -140,18 +140,18 @@ class MemoryState:
         was_rough, self.kernel = self.kernel is not self.kernels.exact, self.kernels.exact
 
         # Recompute the rows whose error matters, and might put them on the wrong side of a threshold.
-        fresh = self.kernel.error[active.rows] * np.repeat(np.add.reduceat(np.abs(self.weights), starts), self.sizes)
-        doubtful = self.error > np.maximum(4 * fresh, 0.0 if was_rough else np.repeat(1e-6 * aim, self.sizes))
+        negligible = 0.0 if was_rough else np.repeat(np.maximum(1e-6 * aim, survey.noise(self.dtype)), self.sizes)
+        doubtful = self.error > negligible
         if not doubtful.any():
             return np.arange(len(aim) if was_rough else 0)
         low, high = np.minimum(survey.top, survey.bottom), np.maximum(survey.top, survey.bottom)
         if was_rough and (loose := np.maximum.reduceat(self.error, starts) > LOOSE * aim).any():
-            self.tighten(np.repeat(loose, self.sizes), self.within(low, high, 0.0), fresh)
-            doubtful &= self.error > fresh
+            self.tighten(np.repeat(loose, self.sizes), self.within(low, high, 0.0))
+            doubtful &= self.error > 0
         doubtful &= self.within(low, high, self.error)
-        return np.flatnonzero(self.recompute(doubtful, fresh) + was_rough)
+        return np.flatnonzero(self.recompute(doubtful) + was_rough)
 
-    def tighten(self, rows: Array, at_margin: Array, fresh: Array) -> None:
+    def tighten(self, rows: Array, at_margin: Array) -> None:
         """The float32 bound adds every rounding with one sign, and in a large sum is loose a thousandfold.
 
         Measure the error at the margin and at an even sample of other rows, and allow `SAFETY` times the worst.
@@ -160,20 +160,25 @@ class MemoryState:
         place = np.arange(len(rows)) - np.repeat(starts, self.sizes)
         measured = rows & (at_margin | (place % np.repeat(self.sizes // PROBES + 1, self.sizes) == 0))
         rough, bound = active.f.copy(), self.error.copy()
-        self.recompute(measured, fresh)
+        self.recompute(measured)
         with np.errstate(invalid="ignore", divide="ignore"):
             worst = np.fmax.reduceat(np.abs(active.f - rough) / bound, starts)
         factor = np.repeat(np.clip(SAFETY * worst, 1e-3, 1.0), self.sizes)
         self.error = np.where(rows & ~measured, bound * factor, self.error)
 
-    def recompute(self, rows: Array, fresh: Array) -> Array:
-        """Work f out from β for these rows, whose error is then `fresh`. Returns how many each problem had."""
-        active = self.active
+    def recompute(self, rows: Array) -> Array:
+        """Work f out from β for these rows. Returns how many each problem had."""
+        active, weights = self.active, self.weights
         targets = Spans.selected(rows, active.rows, active.offsets)
         if len(targets.rows):
+            # Summed a class at a time, the terms would pile up before they cancel, and so would their rounding.
+            used = np.flatnonzero(weights)
+            owner = active.offsets.searchsorted(used, side="right") - 1
+            used = used[np.argsort(owner + scattered(used - active.offsets[owner]) / 2)]
+            sources = Spans.between(active.rows[used], owner.searchsorted(np.arange(len(active.offsets))))
             f = np.zeros(len(targets.rows))
-            self.add_products(targets, active, self.weights, f)
-            active.f[rows], self.error[rows] = f, fresh[rows]
+            self.add_products(targets, sources, weights[used], f)
+            active.f[rows], self.error[rows] = f, 0.0
         return targets.sizes
 
     def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions:
