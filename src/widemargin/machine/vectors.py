@@ -142,6 +142,7 @@ class Value:
     __mul__ = __rmul__ = operator("fmul", "mul")
     __sub__, __rsub__ = operator("fsub", "sub"), operator("fsub", "sub", reflected=True)
     __truediv__, __floordiv__ = operator("fdiv", ""), operator("", "sdiv")
+    __rtruediv__ = operator("fdiv", "", reflected=True)
     __and__, __lshift__, __rshift__ = operator("", "and_"), operator("", "shl"), operator("", "ashr")
     __lt__, __le__, __gt__, __ge__ = comparison("<"), comparison("<="), comparison(">"), comparison(">=")
     equals = comparison("==")
