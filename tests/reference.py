@@ -87,8 +87,10 @@ def violation(residual, beta, lo, hi, bias=None):
     return max(up - down, 0) if bias is None else max(up - down, up - bias, bias - down, 0)
 
 
-def assert_sum(beta, total):
-    assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum(), "the multipliers have the wrong sum"
+def assert_sum(beta, total, cancelled=0):
+    assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum() + 1e-13 * cancelled, (
+        "the multipliers have the wrong sum"
+    )
 
 
 def problem_violation(model, sign, weight, coef, bias, f, y):
@@ -100,7 +102,7 @@ def problem_violation(model, sign, weight, coef, bias, f, y):
         C = np.abs(coef).sum() / (model.nu * weight.sum()) if hasattr(model, "nu") else model.C
         lo, hi = np.where(sign < 0, -C * weight, 0), np.where(sign > 0, C * weight, 0)
         return violation(sign - f, coef, lo, hi, bias)
-    assert_sum(coef, 0)
+    assert_sum(coef, 0, cancelled=model.C * weight.sum() if hasattr(model, "nu") else 0)
     above, below, bound = np.maximum(coef, 0), np.minimum(coef, 0), model.C * weight
     if hasattr(model, "nu"):
         assert np.abs(coef).sum() <= model.nu * bound.sum() * (1 + 1e-9)

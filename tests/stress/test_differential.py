@@ -20,7 +20,10 @@ CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|
 
 
 def awkward_rows(rng):
-    n, d = rng.choice([2, 3, 7, 30, 100, 270, 420, 700], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.08, 0.04]), rng.choice([1, 2, 5, 20])
+    n, d = (
+        rng.choice([2, 3, 7, 30, 100, 270, 420, 700], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.08, 0.04]),
+        rng.choice([1, 2, 5, 20]),
+    )
     y = rng.permutation(n) % min(n, rng.choice([2, 2, 3, 5]))
     X = rng.normal(size=(n, d)) + rng.choice([0, 1, 5]) * rng.normal(size=(5, d))[y]
     for change in rng.choice(10, rng.integers(3)):
@@ -92,7 +95,9 @@ def outcome(seed):
         spreads = (1 / gamma, 1 / (gamma := model._model.kernel.gamma))
         assert spreads[0] == pytest.approx(spreads[1], rel=1e-4) or spreads[1] == 1
     # The reference has rounding of its own.
-    slack = 2e-15 * (np.abs(gram(model, X, gamma=gamma)[:, model.support_]) @ np.abs(dense(model.dual_coef_)).sum(0)).max()
+    slack = (
+        2e-15 * (np.abs(gram(model, X, gamma=gamma)[:, model.support_]) @ np.abs(dense(model.dual_coef_)).sum(0)).max()
+    )
     assert kkt_violations(model, X, y, weights, gamma).max() <= model.tol + slack
     return "optimum"
 

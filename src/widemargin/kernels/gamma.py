@@ -10,6 +10,8 @@ from widemargin.kernels.functions import CHI2, FORMULAS, MANHATTAN
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array
 
+LOG_STEP = 0.6
+
 
 def scale_gamma(kernel: str, table: Table, weights: Array) -> float:
     """1 / (features · variance), or for a kernel with a distance of its own, 1 / its mean over all pairs of rows."""
@@ -59,14 +61,20 @@ def mean_manhattan(table: Table, shares: Array) -> float:
 
 
 def mean_chi2(table: Table, shares: Array) -> float:
-    """E (x − z)²/(x + z) = 2 E x − 4 ∫ (E x·e^(−sx))² ds, summed over log s, where the trapezoid rule is sharp."""
+    """1/(x + z) = ∫ e^(−sx)·e^(−sz) ds turns the mean over pairs into a variance of each column for each s.
+
+    Over log s, the trapezoid rule gives that integral to about five digits.
+    """
     values, columns, mass = entries(table, shares)
-    used = values * mass > 0
-    if not used.any():
-        return 0.0
-    values, columns, mass = values[used], columns[used], (values * mass)[used]
-    step, first = 0.5, -np.log(values.max())
-    rates = np.exp(np.arange(first - 20, min(3 - np.log(values.min()), first + 20), step))
-    integral = step * sum(s * np.square(np.bincount(columns, mass * np.exp(-s * values))).sum() for s in rates)
-    distance = 2 * mass.sum() - 4 * integral
-    return float(distance) if distance > 1e-6 * mass.sum() else 0.0
+    values, columns, mass = (array[values * mass > 0] for array in (values, columns, mass))
+    zeros = 1 - np.bincount(columns, mass)
+    zeros[zeros < 1e-12] = 0
+    largest = np.zeros(len(zeros))
+    np.maximum.at(largest, columns, values)
+    x = values / largest[columns]
+    excess, total = x - (zeros == 0)[columns], np.zeros(len(zeros))  # from a value of the column, to keep the digits
+    for s in np.exp(np.arange(-14, 18, LOG_STEP)):
+        tilted = mass * np.exp(-s * x)
+        count, first, second = (np.bincount(columns, tilted * power) for power in (1.0, excess, excess * excess))
+        total += 2 * LOG_STEP * s * ((count + zeros) * second - first * first)
+    return float((total * largest).sum())

@@ -138,7 +138,7 @@ class OneClass(Formulation):
         """The offset lies just under every row that is below its bound, so only bounded rows can be outliers."""
         lowest = np.minimum.reduceat(np.where(solved.beta[:, 0] < tasks.weight, solved.f, np.inf), tasks.offsets[:-1])
         bias = np.where(np.isfinite(lowest), -lowest, solved.threshold[:, 0])
-        return super().read(tasks, solved)._replace(bias=bias + solved.error)
+        return super().read(tasks, solved)._replace(bias=bias + np.minimum(solved.error, 8 * solved.noise + 1e-9))
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,14 @@ class Tube(Formulation):
 
     def pose(self, tasks: Tasks) -> Duals:
         return two_sided(tasks, self.epsilon, bounds(tasks, self.C))
+
+    def check(self, fits: Fits) -> None:
+        diverged = np.abs(fits.coef).max() > UNBOUNDED**0.5 or (fits.status == STATUSES.index("precision")).any()
+        if math.isinf(self.C) and diverged:
+            raise ValueError(
+                "C=inf asks for every target to lie inside the tube, which is infeasible with this kernel, or beyond "
+                "float64. Use a finite C."
+            )
 
 
 @dataclass(frozen=True)

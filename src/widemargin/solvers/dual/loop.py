@@ -150,13 +150,19 @@ class Run:
         if self.state.by_margin:
             width = margin(survey.threshold)
             # Once the margin is known to be lost in the noise, there is nothing left to find.
-            wanted, noise = tol * np.clip(width, 0, 1), np.maximum(noise, np.minimum(noise / tol, 1e3 * noise) - width)
+            wanted, noise = (
+                tol * np.clip(width / 2, 0, 1),
+                np.maximum(noise, np.minimum(noise / tol, 1e3 * noise) - width),
+            )
         aim: Array = np.maximum(ROUGH_AIM * wanted if self.state.dtype == np.float32 else wanted - noise, noise)
         return aim
 
     def accepted(self, survey: Survey) -> Array:
-        allowed = self.control.tol * (margin(survey.threshold) if self.state.by_margin else 1.0)
-        accepted: Array = survey.violation + survey.noise(self.state.dtype) <= allowed
+        violation = survey.violation
+        allowed: Array | float = self.control.tol
+        if self.state.by_margin:
+            violation, allowed = survey.joint_violation, allowed * margin(survey.threshold)
+        accepted: Array = violation + survey.noise(self.state.dtype) <= allowed
         return accepted
 
     def report(self, violation: Array, aim: Array) -> None:

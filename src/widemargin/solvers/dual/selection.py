@@ -53,6 +53,14 @@ class Survey(NamedTuple):
         return violation
 
     @property
+    def joint_violation(self) -> Array:
+        """The violation once the two groups' thresholds are lined up, as dividing by the margin does."""
+        threshold = self.threshold
+        spread = (self.top - threshold).max(axis=1) + (threshold - self.bottom).max(axis=1)
+        violation: Array = np.maximum(spread, 0.0)
+        return violation
+
+    @property
     def threshold(self) -> Array:
         # An interval that is open at one end has only the other to offer.
         ends = np.stack([self.top, self.bottom])

@@ -33,7 +33,9 @@ class MemoryState:
 
     def __init__(self, kernels: Kernels, duals: Duals, workspace: Workspace, shrinking: bool = True) -> None:
         self.kernels, self.shrinking, self.workspace = kernels, shrinking, workspace
-        self.kernel: Kernel = kernels.rough or kernels.exact
+        # Float32 holds the multipliers of a product. Those of a hard margin are bounded by their sums.
+        in_range = 1e-15 < (duals.beta if duals.by_margin else duals.hi).max() < 1e15
+        self.kernel: Kernel = kernels.rough if kernels.rough and in_range else kernels.exact
         self.sizes, self.by_margin = duals.sizes, duals.by_margin
         rows, width = duals.target.shape
         flat = [array.reshape(-1) for array in (duals.target, duals.lo, duals.hi, duals.group, duals.beta.copy())]
@@ -191,11 +193,11 @@ class MemoryState:
             largest = np.repeat(np.maximum.reduceat(np.abs(active.beta), starts), counts)
             room = np.where(unbounded, np.sign(room) * largest, room)
         dual, gap = (np.add.reduceat(terms, starts) for terms in (active.beta * (active.target - f / 2), room * excess))
-        noise = survey.noise(self.dtype)
+        noise, violation = survey.noise(self.dtype), survey.joint_violation if self.by_margin else survey.violation
         error = 8 * np.maximum.reduceat(self.kernel.error[active.rows] * (self.weights != 0), active.offsets[:-1])
         error *= np.add.reduceat(np.abs(active.beta), starts)
         beta, inside = self.by_row(active.beta), self.by_row((active.beta > active.lo) & (active.beta < active.hi))
         free = np.add.reduceat(
             (inside[:, 0] | inside[:, -1]) & (self.weights != 0), active.offsets[:-1], dtype=np.int64
         )
-        return Solutions(beta, active.f, threshold, survey.violation, noise, error, dual, gap, free, steps, status)
+        return Solutions(beta, active.f, threshold, violation, noise, error, dual, gap, free, steps, status)
