@@ -49,8 +49,8 @@ def test_nothing_is_computed_early_and_a_later_fit_changes_nothing(chunked):
 
 def test_precomputed_and_callable_kernels(chunked):
     given, called = SVC(kernel="precomputed").fit(X @ X.T, y), SVC(kernel=np.inner).fit(X, y)
-    assert np.array_equal(given.predict(chunked(X @ X.T)), given.predict(X @ X.T))
-    assert np.array_equal(called.predict(chunked(X)), called.predict(X))
+    assert np.array_equal(given.predict(chunked(X @ X.T)).compute(), given.predict(X @ X.T))
+    assert np.array_equal(called.predict(chunked(X)).compute(), called.predict(X))
 
 
 def test_mistakes_show_at_once(chunked):

@@ -46,7 +46,7 @@ def on_cluster(address: str, source: Source, output: str | None) -> Iterator[Par
         if output:
             refuse_overwrite(output, *map(str, files))
         parts = tuple(Partition(replace(source, path=str(file)), folder_columns(file, root)) for file in files)
-        yield Partitions(**vars(source) | {"path": str(root)}, client=client, parts=parts)
+        yield Partitions(**vars(replace(source, path=str(root))), client=client, parts=parts)
 
 
 def find_files(path: Path) -> tuple[Path, list[Path]]:

@@ -89,10 +89,11 @@ class Chunk:
     @classmethod
     def of(cls, rows: Any, check: Callable[[Any], Matrix]) -> Chunk:
         matrix = check(rows)
-        return cls(matrix, zlib.crc32(np.ascontiguousarray(matrix.data if sp.issparse(matrix) else matrix)))
+        return cls(matrix, zlib.crc32(np.ascontiguousarray(matrix.data if sp.issparse(matrix) else matrix).data))
 
     def outline(self) -> tuple[int, int, int, bool, int]:
-        return (*self.matrix.shape, self.matrix.size, sp.issparse(self.matrix), self.checksum)
+        height, width = self.matrix.shape
+        return (height, width, self.matrix.size, sp.issparse(self.matrix), self.checksum)
 
     def between(self, start: int, stop: int, checksum: int) -> Matrix:
         if checksum != self.checksum:

@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, KernelEstimator
-from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
+from widemargin.estimators.collections import eager_on_dask, fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.docs import with_shared_docs
 from widemargin.estimators.reporting import warn_of_trivial_model
 from widemargin.estimators.validation import check_labels, check_weights
@@ -38,6 +38,8 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         "break_ties": ["boolean"],
         "random_state": ["random_state"],
     }
+
+    score = eager_on_dask(ClassifierMixin.score)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts as k copies of its row, and zero leaves it out."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from sklearn.base import BaseEstimator
@@ -56,3 +57,18 @@ def lazy_on_dask(method: Method) -> Method:
         return lazily(self, method.__name__, X)
 
     return cast("Method", dispatch)
+
+
+def eager_on_dask(score: Any) -> Any:
+    """Makes scikit-learn's `score` compute lazy predictions, whose length it could not know for a data frame."""
+
+    @functools.wraps(score)
+    def dispatch(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        if not is_dask(X):
+            return score(self, X, y, sample_weight)
+        import dask
+
+        predicted, y, sample_weight = dask.compute(self.predict(X), y, sample_weight, traverse=False)
+        return score(SimpleNamespace(predict=lambda _: predicted), None, y, sample_weight)
+
+    return dispatch

@@ -13,7 +13,7 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 
-from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
+from widemargin.estimators.collections import eager_on_dask, fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.linear_base import AT_MAX_ITER, POSITIVE, LinearEstimator
 from widemargin.estimators.reporting import warn_if_unconverged, warn_of_trivial_model
 from widemargin.estimators.validation import Labels, check_labels, check_targets, check_weights
@@ -125,6 +125,8 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
             return Objective("crammer_singer", C=float(self.C), bias=self._bias)
         self._check_combination(self.penalty)
         return Objective(self.loss, self.penalty, float(self.C), bias=self._bias)
+
+    score = eager_on_dask(ClassifierMixin.score)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with labels y. A weight of k counts as k copies of its row, and zero leaves it out."""
@@ -241,6 +243,8 @@ class LinearSVR(RegressorMixin, LinearEstimator):
     def _objective(self) -> Objective:
         self._check_combination("l2")
         return Objective(self.loss, C=float(self.C), epsilon=float(self.epsilon), bias=self._bias)
+
+    score = eager_on_dask(RegressorMixin.score)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with targets y. A weight of k counts as k copies of its row, and zero leaves it out."""

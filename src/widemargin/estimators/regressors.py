@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from widemargin.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, KernelEstimator
-from widemargin.estimators.collections import fit_on_cluster, is_dask, lazy_on_dask
+from widemargin.estimators.collections import eager_on_dask, fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.docs import with_shared_docs
 from widemargin.estimators.validation import check_targets, check_weights
 from widemargin.kernels.custom import GramFunction, count_rows
@@ -23,6 +23,8 @@ from widemargin.training.train import Data
 
 class KernelRegressor(RegressorMixin, KernelEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = KernelEstimator._parameter_constraints | C_CONSTRAINT
+
+    score = eager_on_dask(RegressorMixin.score)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows X with targets y. A weight of k counts as k copies of its row, and zero leaves it out."""
