@@ -20,7 +20,8 @@ import pandas as pd
 from distributed import Client, Future, LocalCluster, wait
 
 from widemargin import SVC
-from widemargin.cluster.parts import Parts
+from widemargin.cluster.parts import Parts, sending_freely
+from widemargin.solvers.dual import smo
 
 SLOWEST = 1.5  # times the time in one process, at the largest size
 WARM_UP = 10_000
@@ -45,7 +46,7 @@ def pickled_size(values: Any) -> int:
 def meter() -> Counter[str]:
     """Adds up every exchange with the workers from now on."""
     totals: Counter[str] = Counter()
-    gather = Parts.gather
+    gather, solve_blocks = Parts.gather, smo.solve_blocks
 
     def metered(parts: Parts, function: Any, *arguments: Any) -> list[Any]:
         began, name = time.perf_counter(), function.__name__
@@ -59,7 +60,12 @@ def meter() -> Counter[str]:
             totals.update(moved=moved, targets=targets, values=moved * targets)
         return results
 
-    Parts.gather = metered  # type: ignore[method-assign, assignment]
+    def solving(*arguments: Any) -> None:
+        began = time.perf_counter() - totals["take seconds"]
+        solve_blocks(*arguments)
+        totals["solving seconds"] += time.perf_counter() - totals["take seconds"] - began
+
+    Parts.gather, smo.solve_blocks = metered, solving  # type: ignore[method-assign, assignment]
     return totals
 
 
@@ -70,13 +76,14 @@ def timed(X: Any, y: Any) -> tuple[float, Any]:
 
 
 def compare(X: Any, y: Any, totals: Counter[str]) -> float:
-    wait(spread := da.from_array(X, chunks=(25_000, -1)).persist())
+    with sending_freely():
+        wait(spread := da.from_array(X, chunks=(25_000, -1)).persist())
     alone, expected = timed(X, y)
     totals.clear()
     together, found = timed(spread, y)
     [ours], [theirs], rounds = found.certificate_, expected.certificate_, totals["products"]
     assert ours.converged and abs(ours.dual - theirs.dual) <= max(ours.gap, theirs.gap) + 1e-6 * theirs.dual
-    waiting = totals["products seconds"] + totals["take seconds"]
+    passes = together - sum(seconds for name, seconds in totals.items() if name.endswith("seconds"))
     lines = {
         "rows × features": f"{X.shape[0]:,} × {X.shape[1]}",
         "support vectors": f"{len(found.support_):,}",
@@ -88,7 +95,8 @@ def compare(X: Any, y: Any, totals: Counter[str]) -> float:
         "bytes a round, in": f"{(totals['products in'] + totals['take in']) / rounds:,.0f}",
         "kernel values on the workers": f"{totals['values']:.3g} in {totals['products seconds']:.1f} s",
         "a fetch": f"{1e3 * totals['take seconds'] / totals['take']:.0f} ms",
-        "the driver's own work": f"{together - waiting:.1f} s",
+        "the driver, on working sets": f"{totals['solving seconds']:.1f} s",
+        "the driver, on all else": f"{passes:.1f} s",
     }
     print(*(f"{name:30}{value}" for name, value in lines.items()), "", sep="\n", flush=True)
     return together / alone
