@@ -79,9 +79,10 @@ def becomes_idle(cluster):
     """Whether the scheduler soon knows of no task, and so no worker runs or holds anything."""
 
     def becomes_idle():
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 10
         while cluster.scheduler.tasks and time.monotonic() < deadline:
             time.sleep(0.02)
-        return not cluster.scheduler.tasks
+        assert {key: task.state for key, task in cluster.scheduler.tasks.items()} == {}
+        return True
 
     return becomes_idle

@@ -62,6 +62,19 @@ def test_train(table, scheduler, exchanges, data, options):
     np.testing.assert_allclose(getattr(ours, method)(table), getattr(theirs, method)(table), atol=0.05)
 
 
+def test_a_table_large_enough_to_choose_c_and_gamma_with_many_categories(table, scheduler, tmp_path):
+    rng = np.random.default_rng(0)
+    large = pd.DataFrame({"a": rng.normal(size=4000), "shop": rng.choice(list("bcdefghijklm"), 4000)})
+    large["kind"] = large.a.abs() > np.where(large.shop < "g", 0.5, 1)
+    large.to_csv("large.csv", index=False)
+    (tmp_path / "halves").mkdir()
+    for number in (0, 1):
+        large[2000 * number :][:2000].to_csv(f"halves/{number}.csv.gz", index=False)
+    found, expected = report("train", "halves", "-t", "kind", scheduler), report("train", "large.csv", "-t", "kind")
+    assert found["parameters"] == expected["parameters"]
+    assert found["scores"] == pytest.approx(expected["scores"], abs=0.002)
+
+
 def test_tune(table, scheduler):
     options = ["-t", "kind", "-C", "0.1,10", "--gamma", "0.01,0.1", "--folds", 3]
     found, expected = report("tune", "csv", *options, scheduler), report("tune", "whole.csv", *options)

@@ -151,6 +151,23 @@ def test_ctrl_c_frees_the_workers(client, chunked, exchanges, becomes_idle):
     assert not hasattr(model, "classes_")
 
 
+def test_rows_and_labels_stay_together_through_an_unseeded_shuffle(client):
+    X, y = blobs(400)
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")).assign(y=y), npartitions=1)
+    shuffled = frame.map_partitions(lambda rows: rows.sample(frac=1))
+    found = SVC().fit(shuffled[list("abcd")], shuffled["y"])
+    assert found.certificate_[0].dual == pytest.approx(SVC().fit(X, y).certificate_[0].dual, rel=1e-3)
+
+
+@pytest.mark.parametrize("rows", [2, 30])
+def test_few_rows_in_float32_with_chunks_of_unknown_length(client, rows):
+    X, y = blobs(rows)[0].astype(np.float32), np.arange(rows) % 2
+    unknown = dd.from_pandas(pd.DataFrame(X), npartitions=2).to_dask_array()
+    found = SVC(warm_start=True).fit(unknown, y).set_params(C=2).fit(unknown, y)
+    assert_same_optimum(found, SVC(C=2).fit(X, y), X)
+    assert np.array_equal(found.predict(unknown).compute(), found.predict(X))
+
+
 def test_persisted_rows_outlive_the_fit(client, chunked):
     X, y = blobs(300)
     kept = chunked(X).persist()

@@ -59,8 +59,6 @@ def release(values: Iterable[Any]) -> None:
 
 def chunks_of(X: Any) -> list[Any]:
     """The delayed runs of whole rows in a Dask array or data frame."""
-    if X.ndim != 2:
-        raise ValueError(f"Expected a 2D Dask array or a data frame, got {X.ndim} dimensions.")
     return list(X.to_delayed() if hasattr(X, "columns") else X.rechunk({1: -1}).to_delayed().ravel())
 
 
@@ -130,6 +128,17 @@ def on_threads(n_jobs: int, function: Callable[..., Any], *arguments: Any) -> An
         return function(*arguments)
 
 
+def computed_together(
+    client: Any, X: Any, columns: list[Any], check: Callable[[Any], Matrix]
+) -> tuple[list[Any], list[Any]]:
+    """Futures of the chunks of X, and of each whole column. A step that they share, such as a shuffle, runs once."""
+    import dask
+
+    X, *columns = dask.persist(X, *columns, scheduler=client)
+    chunks = [dask.delayed(Chunk.of, pure=False)(chunk, check) for chunk in chunks_of(X)]
+    return client.compute(chunks), client.compute([dask.delayed(joined)(pieces_of(each)) for each in columns])
+
+
 class Parts:
     """Part `p` is `futures[p]`, and has the rows from `offsets[p]`. `close` frees all that was made from them."""
 
@@ -143,17 +152,12 @@ class Parts:
 
         `regroup` must come next.
         """
-        import dask
-
-        chunks = [dask.delayed(Chunk.of, pure=False)(chunk, check) for chunk in chunks_of(X)]
-        lazy = {place: column for place, column in enumerate(columns) if dask.is_dask_collection(column)}
-        pieces = {place: pieces_of(column) for place, column in lazy.items()}
-        futures = self.keep(self.client.compute([*chunks, *map(dask.delayed(joined), pieces.values())]))
-        self.futures, found = self.keep(futures[: len(chunks)]), self.client.gather(futures[len(chunks) :])
-        futures.clear()
+        lazy = {place: column for place, column in enumerate(columns) if hasattr(type(column), "__dask_graph__")}
+        self.futures, gathered = map(self.keep, computed_together(self.client, X, list(lazy.values()), check))
+        found = dict(zip(lazy, self.client.gather(gathered), strict=True))
+        gathered.clear()
         self.measure()
-        computed = dict(zip(pieces, found, strict=True))
-        return [computed.get(place, column) for place, column in enumerate(columns)]
+        return [found.get(place, column) for place, column in enumerate(columns)]
 
     def measure(self) -> None:
         heights, widths, sizes, sparse, self.checksums = zip(*self.gather(Chunk.outline, self.futures), strict=True)

@@ -23,6 +23,11 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
+def check_table(X: Any) -> None:
+    if (dimensions := getattr(X, "ndim", None)) != 2:
+        raise ValueError(f"Expected a 2D Dask array or a Dask data frame, got {type(X).__name__} with {dimensions=}.")
+
+
 def check_chunk(chunk: Any) -> Matrix:
     chunk = chunk.tocsr() if hasattr(type(chunk), "tocsr") else chunk
     return check_array(chunk, accept_sparse="csr", dtype=FLOATS, ensure_min_samples=0, input_name="X")
@@ -31,6 +36,7 @@ def check_chunk(chunk: Any) -> Matrix:
 def fit_on_cluster(fit: Callable[..., Any], estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> Estimator:
     """Call an estimator's `fit` with the rows left on the workers."""
     estimator._validate_params()
+    check_table(X)
     if callable(kernel := getattr(estimator, "kernel", None)) or kernel == "precomputed":
         raise ValueError(
             "A precomputed or callable kernel cannot be fitted on a cluster. "
@@ -52,6 +58,7 @@ def lazy_on_dask(method: Method) -> Method:
         if not is_dask(X):
             return method(self, X)
         check_is_fitted(self)
+        check_table(X)
         from widemargin.cluster.prediction import lazily
 
         return lazily(self, method.__name__, X)
@@ -66,9 +73,7 @@ def eager_on_dask(score: Any) -> Any:
     def dispatch(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         if not is_dask(X):
             return score(self, X, y, sample_weight)
-        import dask
-
-        predicted, y, sample_weight = dask.compute(self.predict(X), y, sample_weight, traverse=False)
+        predicted, y, sample_weight = (v.compute() if is_dask(v) else v for v in (self.predict(X), y, sample_weight))
         return score(SimpleNamespace(predict=lambda _: predicted), None, y, sample_weight)
 
     return dispatch
