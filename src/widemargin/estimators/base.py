@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.export import Exportable
+from widemargin.estimators.parameters import Estimator
 from widemargin.estimators.reporting import CONTROL_CONSTRAINTS, controlled, warn_if_unconverged
 from widemargin.estimators.state import VersionedState
 from widemargin.estimators.validation import check_rows
@@ -29,7 +29,7 @@ C_CONSTRAINT = {"C": [Interval(Real, 0, None, closed="right")]}
 NU_CONSTRAINT = {"nu": [Interval(Real, 0, 1, closed="right")]}
 
 
-class KernelEstimator(VersionedState, Exportable, BaseEstimator, metaclass=ABCMeta):
+class KernelEstimator(VersionedState, Exportable, Estimator, metaclass=ABCMeta):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONTROL_CONSTRAINTS,
         "kernel": [StrOptions({*FORMULAS, "precomputed"}), callable],
@@ -41,11 +41,6 @@ class KernelEstimator(VersionedState, Exportable, BaseEstimator, metaclass=ABCMe
         "max_iter": [Interval(Integral, -1, None, closed="left")],
     }
     _model: Model
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments, unchanged, as scikit-learn requires."""
-        for name in arguments.keys() - {"self", "__class__"}:
-            setattr(self, name, arguments[name])
 
     @abstractmethod
     def _formulation(self) -> Formulation: ...

@@ -16,7 +16,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 from widemargin.estimators.collections import eager_on_dask, fit_on_cluster, is_dask, lazy_on_dask
 from widemargin.estimators.linear_base import AT_MAX_ITER, POSITIVE, LinearEstimator
 from widemargin.estimators.reporting import warn_if_unconverged, warn_of_trivial_model
-from widemargin.estimators.validation import Labels, check_labels, check_targets, check_weights
+from widemargin.estimators.validation import check_labels, check_targets, check_weights
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.training.linear import Objective
 from widemargin.training.remote import RemoteRows
@@ -134,7 +134,7 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
             return fit_on_cluster(LinearSVC.fit, self, X, y, sample_weight)
         with self._fitting(X) as X:
             weights = check_weights(sample_weight, X.shape[0])
-            self.classes_, codes, factors = self._labels(y, weights)
+            self.classes_, codes, factors = check_labels(self, y, weights, self.class_weight)
             weights = weights * (codes >= 0)
             self._train(X, np.maximum(codes, 0), self._objective(), weights, factors)
         if not all(each.converged for each in self.certificate_):
@@ -142,13 +142,6 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, LinearEstimator):
         elif (code := self._only_prediction(X, weights > 0)) is not None:
             warn_of_trivial_model(self, self.classes_[code], self._why_trivial())
         return self
-
-    def _labels(self, y: Any, weights: Array) -> Labels:
-        # Files give labels as whole floats, and scikit-learn's check of those is much of a quick fit.
-        if type(y) is np.ndarray and y.dtype.kind == "f" and ((y == y.round()) & (np.abs(y) < 2**15)).all():
-            labels = check_labels(self, y.astype(np.int64), weights, self.class_weight)
-            return labels._replace(classes=labels.classes.astype(y.dtype))
-        return check_labels(self, y, weights, self.class_weight)
 
     def _only_prediction(self, X: Matrix, counted: Array) -> int | None:
         """The class predicted for all the rows that count, if there is just one. A few rows nearly always refute it."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -10,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.export import Exportable
+from widemargin.estimators.parameters import Estimator
 from widemargin.estimators.reporting import CONTROL_CONSTRAINTS, controlled
 from widemargin.estimators.state import VersionedState
 from widemargin.estimators.validation import FLOATS, check_rows
@@ -34,7 +33,7 @@ DUALS = {
 }
 
 
-class LinearEstimator(VersionedState, Exportable, BaseEstimator):
+class LinearEstimator(VersionedState, Exportable, Estimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **CONTROL_CONSTRAINTS,
         "C": POSITIVE,
@@ -46,15 +45,6 @@ class LinearEstimator(VersionedState, Exportable, BaseEstimator):
     }
     coef_: Matrix
     intercept_: Array | float
-
-    @classmethod
-    @functools.cache
-    def _get_param_names(cls) -> list[str]:
-        """Reading the signature again for each fit would take longer than solving a small problem."""
-        return list(super()._get_param_names())
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _check_combination(self, penalty: str) -> None:
         accepted = DUALS.get((penalty, self.loss), ())

@@ -17,9 +17,15 @@ FLOATS = (np.float64, np.float32)
 
 
 def check_rows(estimator: Any, X: Any, *, fitting: bool) -> Matrix:
-    """X as a finite array or CSR matrix of floats. Fitting records its width and feature names; else they must match."""
+    """X as a finite array or CSR matrix of floats. Fitting records its width and names; after, they must match."""
     # scikit-learn's own check takes longer than a small prediction, so the commonest input skips it.
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS and "feature_names_in_" not in vars(estimator):
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size
+        and X.dtype in FLOATS
+        and "feature_names_in_" not in vars(estimator)
+    ):
         with np.errstate(over="ignore", invalid="ignore"):
             finite = np.isfinite(X.sum())
         if finite and (fitting or X.shape[1] == getattr(estimator, "n_features_in_", None)):
@@ -34,7 +40,7 @@ def check_rows(estimator: Any, X: Any, *, fitting: bool) -> Matrix:
 
 def check_column(estimator: Any, y: Any, rows: int) -> Array:
     if y is None:
-        raise ValueError(f"This {type(estimator).__name__} estimator requires y to be passed, but the target y is None.")
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     column: Array = y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iuf" else column_or_1d(y, warn=True)
     if len(column) != rows:
         check_consistent_length(range(rows), column)
@@ -75,7 +81,8 @@ class Labels(NamedTuple):
 def check_labels(estimator: Any, y: Any, weights: Array, class_weight: Any = None) -> Labels:
     """Number the classes, as if the rows without weight, their own or their class's, had been left out."""
     y = check_column(estimator, y, len(weights))
-    if y.dtype.kind not in "iu":
+    # Files give labels as whole floats, and scikit-learn's check of those is much of a quick fit.
+    if y.dtype.kind not in "iu" and not (y.dtype.kind == "f" and ((y == y.round()) & (np.abs(y) < 2**15)).all()):
         check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
     classes = np.unique(y)
     if len(classes) < 2:

@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles, padded, running_total
 from widemargin.machine.arrays import Array, aligned_empty, read_only
-from widemargin.machine.compiler import jit
+from widemargin.machine.compiler import helper, jit
 from widemargin.machine.threads import parallel_map, parallel_ranges
 
 RUN = 2048  # targets summed at a time
@@ -174,7 +174,7 @@ class CachedKernel(StoredKernel):
         return True
 
 
-@jit(inline=True, allocates=False)
+@helper
 def rows_in_piece(spans: Spans, job: int, width: int, start: int, stop: int) -> tuple[int, int]:
     """The places of a job's rows, of `width` values each, whose first value falls in [start, stop)."""
     first, size, width = spans.start[job], spans.stop[job] - spans.start[job], max(width, 1)

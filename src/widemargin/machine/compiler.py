@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -56,10 +57,28 @@ def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False,
             forceinline=inline,
             _nrt=allocates,
         )
-        dispatcher._cache = DiskCache(function)
+        dispatcher._cache, dispatcher.compile = DiskCache(function), without_collection()(dispatcher.compile)
         return cast(Function, dispatcher)
 
     return decorate(function) if function else decorate
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector would add a sixth to its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that allocates nothing and that only compiled code calls, which is far quicker."""
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(function, **options))
 
 
 def cache_folders() -> Iterator[Path]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +14,7 @@ from widemargin.training.formulations import Formulation
 from widemargin.training.tasks import Fits, Tasks, class_pairs
 
 FOLDS = 5
-FOLD_TOLERANCE = float(
-    os.environ.get("FT", 0.05)
-)  # in units of the margin: far below the sampling noise of a sigmoid's two parameters
+FOLD_TOLERANCE = 0.05  # in units of the margin: far below the sampling noise of a sigmoid's two parameters
 SUREST = 1e-7
 NEWTON_STEPS = 100
 

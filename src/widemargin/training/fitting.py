@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -19,7 +18,7 @@ from widemargin.training.formulations import Formulation
 from widemargin.training.sources import Source
 from widemargin.training.tasks import Fits, Tasks
 
-BATCH_ENTRIES = int(os.environ.get("BE", 2**15))
+BATCH_ENTRIES = 2**15
 POLISHED_ROWS = 256  # a data set this small is cheaply taken to its exact optimum
 
 

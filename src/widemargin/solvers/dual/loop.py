@@ -18,7 +18,7 @@ from widemargin.solvers.dual.problem import STATUSES, Solutions, margin
 from widemargin.solvers.dual.selection import Survey
 
 ROUGH_AIM = 0.9  # of tol, so that float64 seldom has anything to add
-PATIENCE = 8  # SMO steps for each row before pivoting is tried, if it can afford all the free variables
+PATIENCE = 12  # SMO steps for each row before pivoting is tried, if it can afford all the free variables
 LONG_PATIENCE = 35  # before it is tried anyway, in the hope of a low rank
 PIVOT_WORK = 2000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
 

@@ -8,13 +8,14 @@ basis never outgrows the kernel's rank, and conditioning does not matter.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans
 from widemargin.machine.arrays import Array
-from widemargin.machine.compiler import as_int, jit
+from widemargin.machine.compiler import as_int, helper, jit
 from widemargin.machine.threads import stop_if_abandoned
 from widemargin.solvers.dual.selection import Active, Blocks, Survey
 from widemargin.solvers.dual.smo import moved
@@ -78,7 +79,7 @@ def dot(a: Array, b: Array, start: int, stop: int) -> float:
     return total
 
 
-@jit(reorder=True, allocates=False)
+@helper
 def subtract(out: Array, factor: float, row: Array, start: int, stop: int) -> None:
     for i in range(np.uint64(start), np.uint64(stop)):
         out[i] -= factor * row[i]
@@ -110,7 +111,7 @@ def pivot(block: Block, basis: Basis, tolerance: float, most_steps: int, work: A
     return steps, UNFINISHED
 
 
-@jit(allocates=False)
+@helper
 def price(block: Block, basis: Basis, violation: Array) -> float:
     """Bring the residuals up to date, and find how far each non-basic one is from its group's level."""
     residual, count, worst = block.residual, len(block.beta), 0.0
@@ -141,7 +142,7 @@ def price(block: Block, basis: Basis, violation: Array) -> float:
     return worst
 
 
-@jit(allocates=False)
+@helper
 def enter(
     block: Block, basis: Basis, k: int, tolerance: float, most_steps: int, column: Array, direction: Array
 ) -> int:
@@ -170,7 +171,7 @@ def enter(
             direction[size + 1 + block.group[members[i]]] -= direction[i]
         noise = 1e-300
         for i in range(size + 3):
-            noise += ROUNDING * direction[i] ** 2 * abs(K[members[i], members[i]])
+            noise += ROUNDING * direction[i] * direction[i] * abs(K[members[i], members[i]])
 
         sign, step, blocker = 1.0 if slope > 0 else -1.0, abs(slope) / max(curvature, noise), -1
         for i in range(size + 3):
@@ -189,7 +190,7 @@ def enter(
         steps += 1
 
         if blocker < 0 and curvature > noise:
-            column[size] = np.sqrt(curvature)
+            column[size] = math.sqrt(curvature)
             for i in range(size + 1):
                 R[i, size] = column[i]
             basis.size[0] += 1
@@ -202,7 +203,7 @@ def enter(
     return steps
 
 
-@jit(allocates=False)
+@helper
 def leave(group: Array, basis: Basis, place: int) -> bool:
     """Drop a member, or past them an anchor, whose first follower takes over. False if it had none."""
     R, members, size = basis.factor, basis.members, basis.size[0]
@@ -225,7 +226,7 @@ def leave(group: Array, basis: Basis, place: int) -> bool:
     for i in range(place, size):  # rotations clear what now lies under the diagonal
         members[i] = members[i + 1]
         upper, lower = R[i], R[i + 1]
-        length = np.sqrt(upper[i] ** 2 + lower[i] ** 2)
+        length = math.sqrt(upper[i] * upper[i] + lower[i] * lower[i])
         cosine, sine = upper[i] / length, lower[i] / length
         for j in range(np.uint64(i), np.uint64(size)):
             upper[j], lower[j] = cosine * upper[j] + sine * lower[j], cosine * lower[j] - sine * upper[j]

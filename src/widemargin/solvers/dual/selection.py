@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.base import Spans
 from widemargin.machine.arrays import Array
-from widemargin.machine.compiler import as_int, jit
+from widemargin.machine.compiler import as_int, helper, jit
 
 BINS = 128  # of depth below the worst violator; the first half of them violate
 QUEUES, FREE = 5, 4  # a queue of rows for each direction in each group, and one of free rows
@@ -76,7 +76,7 @@ class Survey(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """Job `j` lists the active rows of problem `problems[j]` from `first[j]` on, with the `sizes[j]` of its block first.
+    """Job `j` lists the active rows of problem `problems[j]` from `first[j]` on: first, the `sizes[j]` of its block.
 
     `chosen` has the rows' places among the active ones, `rows` their numbers, and `before` their β as the round began.
     """
@@ -185,7 +185,7 @@ def choose_blocks(
         blocks.sizes[job] = inside - start
 
 
-@jit(inline=True, allocates=False)
+@helper
 def change_of(active: Active, blocks: Blocks, at: int) -> float:
     """How much the multipliers of a block's row have changed in this round, in sum."""
     change = 0.0
@@ -207,7 +207,7 @@ def list_moves(active: Active, blocks: Blocks, moves: Spans, changes: Array, tra
         moves.stop[job] = stop
 
 
-@jit(allocates=False)
+@helper
 def share_out(sizes: Array, violating: Array, room: int, everything: bool, share: Array) -> None:
     """Set the share of each bin that fits in `room`, which the queues share evenly.
 
@@ -224,7 +224,7 @@ def share_out(sizes: Array, violating: Array, room: int, everything: bool, share
             if not done >> other & 1 and (other == FREE or (done and total < length)):
                 queue, length = other, total
         done |= 1 << queue
-        allowed = np.floor(room * (FREE_SHARE if queue == FREE else 1 / left))
+        allowed = float(as_int(room * (FREE_SHARE if queue == FREE else 1 / left)))
         room -= as_int(min(allowed, length))
         violators = 0.0
         for depth in range(1, BINS):

@@ -9,25 +9,22 @@ Residuals are kept in the kernel's precision, centred and scaled by the violatio
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles, padded, running_total
 from widemargin.machine.arrays import Array, aligned_empty
-from widemargin.machine.compiler import as_int, jit
+from widemargin.machine.compiler import as_int, helper, jit
 from widemargin.machine.threads import parallel_ranges, stop_if_abandoned
 from widemargin.solvers.dual.scans import best_of_each_lane, find_partner, update_and_find_top
 from widemargin.solvers.dual.selection import Active, Blocks, Survey, change_of
 
 DUST = 2.0**-42  # what is left of a variable's room, as a share of the step, when rounding alone kept it from its bound
-SETTLED = float(
-    os.environ.get("SET", 0.3)
-)  # of the block's violation: stored rows are solved this far before more are asked for
-GROWTH = float(os.environ.get("GR", 0.5))  # how many rows may be asked for, as a share of those stored
-PATIENCE = float(os.environ.get("PAT", 4))
-EAGER = int(os.environ.get("EG", 384))  # rows: a block this small is computed whole
+SETTLED = 0.3  # of the block's violation: stored rows are solved this far before more are asked for
+GROWTH = 0.5  # how many rows may be asked for, as a share of those stored
+PATIENCE = 4.0  # steps for each stored row and each cycle that a kernel value costs
+EAGER = 384  # rows: a block this small is computed whole
 CANDIDATES = 32  # rows compete for being wanted in sets that are a multiple of this apart, on every processor
 VALUES_BETWEEN_RETURNS = 2**27  # so that Ctrl-C is seen
 STORED, WAITING, RISE, FALL = 0, 1, 0, 1
@@ -77,30 +74,32 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
     parallel_ranges(lambda *part: update_own_rows(active, blocks, work, np.empty(room), *part), jobs, room**2 / 10)
 
 
-@jit(inline=True, allocates=False)
+@helper
 def moved(beta: float, step: float, bound: float, size: float) -> float:
     """`beta + step`, or exactly `bound` if that is all but reached."""
     return bound if abs(bound - beta) - abs(step) <= DUST * size else beta + step
 
 
-@jit(inline=True, allocates=False)
-def best_variable(active: Active, row: int, group: int, rising: bool) -> int:
+@helper
+def best_variable(active: Active, row: int, group: int, way: int) -> int:
     """Of a row's variables in a group, the one with the most to gain by moving that way; −1 if none can."""
     best = -1
     for v in range(row << active.shift, (row + 1) << active.shift):
-        movable = active.beta[v] < active.hi[v] if rising else active.beta[v] > active.lo[v]
-        if movable & (active.group[v] == group) and (best < 0 or (active.target[v] > active.target[best]) == rising):
+        movable = active.beta[v] < active.hi[v] if way == RISE else active.beta[v] > active.lo[v]
+        if movable & (active.group[v] == group) and (
+            best < 0 or (active.target[v] > active.target[best]) == (way == RISE)
+        ):
             best = v
     return best
 
 
-@jit(allocates=False)
+@helper
 def set_barred(
     active: Active, row: int, group: int, centres: tuple[float, float], unit: float, barred: Array, at: int
 ) -> None:
     own = active.target[row << active.shift] - centres[active.group[row << active.shift]]
     for way in range(2):
-        v = best_variable(active, row, group, way == RISE)
+        v = best_variable(active, row, group, way)
         lag = (own - (active.target[v] - centres[group])) / unit
         barred[group, way, at] = np.inf if v < 0 else lag if way == RISE else -lag
 
@@ -223,10 +222,10 @@ def advance_jobs(
     return unfinished
 
 
-@jit(inline=True, allocates=False)
+@helper
 def take_step(active: Active, raised: int, lowered: int, group: int, step: float) -> float:
     """Raise one row's variable and lower another's by `step`, or as far as their bounds allow."""
-    up, down = best_variable(active, raised, group, True), best_variable(active, lowered, group, False)
+    up, down = best_variable(active, raised, group, as_int(RISE)), best_variable(active, lowered, group, as_int(FALL))
     rising, falling = active.beta[up], active.beta[down]
     step = min(step, active.hi[up] - rising, falling - active.lo[down])
     magnitude = max(step, abs(rising), abs(falling))
