@@ -20,6 +20,7 @@ from widemargin.machine.vectors import HAS_PAIR_PRODUCTS
 FAR = 100.0  # γ·norm past which a distance by way of norms loses too many float32 digits
 VERY_FAR = 1e4  # the same, where sparse rows are worth filling in to centre them
 WIDEST_HEAD = 2048
+NARROW = 192
 FREQUENT = 1 / 8  # the share of rows at which a column is cheaper in a panel than in postings
 COUNTED_COLUMNS = 2**22
 WORTH_A_LATTICE = 2**16  # stored values
@@ -102,7 +103,7 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
     if may_be_whole and table.width >= 16 and len(table.values) >= WORTH_A_LATTICE:
         tolerance = 2 * float(np.finfo(dtype).eps)
         if step := lattice.find_step(table, tolerance):
-            encoding = Encoding(Layout(measure, "int32", sparse), step=step, tolerance=tolerance)
+            encoding = Encoding(Layout(measure, "int32", sparse, narrow=sparse and table.width <= NARROW), step=step, tolerance=tolerance)
             if encoded := encoding.encode(table):
                 return encoding, encoded
 

@@ -68,11 +68,13 @@ class Layout:
     sparse: bool = False
     tail: bool = False
     differences: bool = False
+    narrow: bool = False
+    """Sparse rows have so few features that a panel twice as wide stays in the nearest cache."""
 
     @property
     def vectors(self) -> int:
         """A panel's width in registers."""
-        return 4 if self.sparse or REGISTERS == 32 else 2
+        return 8 if self.narrow else 4 if self.sparse or REGISTERS == 32 else 2
 
     @property
     def panel(self) -> int:

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+from collections import deque
 from pathlib import Path
+from typing import ClassVar
 
+import numpy as np
+
+from widemargin.machine.arrays import Array, aligned_empty
 from widemargin.machine.threads import allowed_threads, core_count
 
 MEGABYTE = 2**20
+LARGEST_SPARE = 128 * MEGABYTE
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -34,3 +40,24 @@ def budget(cache_size: float | None) -> int:
     if cache_size is not None:
         return int(min(cache_size * MEGABYTE, 2**62))
     return spare_bytes() * allowed_threads() // (4 * core_count())
+
+
+class Scratch:
+    """Uninitialised bytes, which the next user inherits once this object is gone.
+
+    The first touch of a fresh page can cost more than computing what goes in it, so the process keeps one such buffer.
+    """
+
+    spare: ClassVar[deque[Array]] = deque(maxlen=1)
+
+    def __init__(self, size: int) -> None:
+        try:
+            self.bytes = self.spare.pop()
+        except IndexError:
+            self.bytes = np.empty(0, np.uint8)
+        if len(self.bytes) < size:
+            self.bytes = aligned_empty(size, np.uint8)
+
+    def __del__(self) -> None:
+        if 0 < len(self.bytes) <= LARGEST_SPARE:
+            self.spare.append(self.bytes)

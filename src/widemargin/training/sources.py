@@ -16,11 +16,11 @@ from widemargin.kernels.stored import CachedKernel, MatrixKernel, gram_matrix
 from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
-from widemargin.solvers.dual.blocks import WHOLE, Workspace
+from widemargin.solvers.dual.blocks import COSTLY, COSTLY_WHOLE, WHOLE, Workspace
 
 KernelChoice: TypeAlias = KernelFunction | GramFunction | Literal["precomputed"]
 
-COSTLY = 6.0  # cycles for a value, from which reading it back from memory is faster
+VERY_COSTLY = 24  # cycles for a value, from which it is worth fresh memory to share it between tasks
 SMALL_TASK = 384  # rows: float64 throughout costs less than a float32 pass and its check
 LARGEST_GRAM = 2**27  # values
 LONGEST_CACHED_ROW = 2**16  # past this, shrinking saves more than a cache of whole rows
@@ -78,7 +78,7 @@ def built_in(function: KernelFunction, table: Table, classes: Array, largest: in
     exact = FusedKernel(function, table)
     if largest <= SMALL_TASK:
         values = len(table) * padded(len(table), exact.dtype)
-        shared = exact.cycles >= 4 * COSTLY and values <= (LARGEST_GRAM if ceiling is None else ceiling // 2 // 8)
+        shared = exact.cycles >= VERY_COSTLY and values <= (LARGEST_GRAM if ceiling is None else ceiling // 2 // 8)
         return Kernels(MatrixKernel(gram_matrix(exact), like=exact) if shared else exact)
     if rough := exact.in_float32():
         return Kernels(exact, cached(rough, classes, largest, ceiling))
@@ -87,8 +87,9 @@ def built_in(function: KernelFunction, table: Table, classes: Array, largest: in
 
 def cached(kernel: Kernel, classes: Array, largest: int, ceiling: int | None) -> Kernel:
     least = FEWEST_CACHED_ROWS * (largest + 128) * kernel.dtype.itemsize
-    # A task that is one block computes each of its values once anyway, so only other tasks can gain.
-    if kernel.cycles < COSTLY * (4 if largest <= WHOLE else 1) or (largest <= WHOLE and largest == len(classes)):
+    # A task that is one block computes few of its values twice anyway.
+    is_shared = kernel.cycles >= VERY_COSTLY and (largest > WHOLE or largest < len(classes))
+    if not (is_shared or (kernel.cycles >= COSTLY and largest > COSTLY_WHOLE)):
         return kernel
     if largest > LONGEST_CACHED_ROW or (ceiling is not None and ceiling // 2 < least):
         return kernel

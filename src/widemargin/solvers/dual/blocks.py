@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterator
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, padded, running_total
-from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.arrays import Array
+from widemargin.machine.memory import Scratch
 from widemargin.machine.threads import parallel_map, parallel_ranges
 from widemargin.solvers.dual import pivoting, smo
 from widemargin.solvers.dual.loop import Outcome, Round
 from widemargin.solvers.dual.selection import BINS, QUEUES, Active, Blocks, Survey, choose_blocks, list_moves
 
-SMALLEST_BLOCK, LARGEST_BLOCK = int(os.environ.get("QMIN", 1024)), int(os.environ.get("QMAX", 4096))
-QF, FF = float(os.environ.get("QF", 16)), float(os.environ.get("FF", 1.3))
-WHOLE = int(os.environ.get("WH", 6144))
-SMO_REDUCTION = float(
-    os.environ.get("RED", 0.1)
-)  # of the violation: a block solved further is undone by the rows outside it
-STEPS_PER_ROW = int(os.environ.get("SPV", 20))
+SMALLEST_BLOCK, LARGEST_BLOCK = 1024, 4096
+WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel value twice in a round
+COSTLY = 6.0  # cycles for a kernel value, from which that matters more than the time of a step
+COSTLY_WHOLE = 16384
+SMO_REDUCTION = 0.1  # of the violation: a block solved further is undone by the rows outside it
 WHOLE_REDUCTION = 1e-4  # as far as residuals in float32 can be trusted
-TOGETHER = 2 ** int(
-    os.environ.get("TG", 23)
-)  # kernel values of the blocks solved at once, so that they stay in the processor's cache
+STEPS_PER_ROW = 20
+TOGETHER = 2**23  # kernel values of the blocks solved at once, so that they stay in the processor's cache
 
 
 class Workspace(threading.local):
@@ -33,22 +30,26 @@ class Workspace(threading.local):
 
     def __init__(self, most_values: int, least_block: int = 0) -> None:
         """`least_block` is for a kernel whose rounds have a high fixed cost."""
-        self.most_values, self.least_block = most_values, least_block
-        self.memory: Array = np.empty(0, np.uint8)
+        self.most_values, self.least_block = max(most_values, 1024), least_block
+        self.scratch: Scratch | None = None
 
     def values(self, count: int, dtype: np.dtype[np.floating]) -> Array:
-        if len(self.memory) < count * dtype.itemsize:
-            self.memory = np.empty(0, np.uint8)
-            self.memory = aligned_empty(min(2 * count, max(count, self.most_values)) * dtype.itemsize, np.uint8)
-        return self.memory[: count * dtype.itemsize].view(dtype)
+        if self.scratch is None or len(self.scratch.bytes) < count * dtype.itemsize:
+            self.scratch = None
+            self.scratch = Scratch(min(count * 5 // 4, self.most_values) * dtype.itemsize)
+        return self.scratch.bytes[: count * dtype.itemsize].view(dtype)
 
 
-def block_sizes(rows: Array, free: Array, workspace: Workspace) -> Array:
+def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspace: Workspace) -> Array:
     """A step's cost grows with the block, and a round's with the active rows. Free variables work best together."""
-    sizes = np.minimum(np.maximum(QF * np.sqrt(rows), SMALLEST_BLOCK) + FF * free, LARGEST_BLOCK)
+    sizes = np.minimum(np.maximum(16 * np.sqrt(rows), SMALLEST_BLOCK) + 1.3 * free, LARGEST_BLOCK)
     sizes = np.maximum(sizes, np.minimum(workspace.least_block, rows // 8))
     sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
-    return np.minimum(sizes, max(32, int(workspace.most_values**0.5) & -32))
+    side = max(32, int(workspace.most_values**0.5) & -32)
+    if kernel.cycles < COSTLY:
+        return np.minimum(sizes, side)
+    # SMO seldom wants a quarter of the rows, and ends its round if they do not fit.
+    return np.where((rows <= min(COSTLY_WHOLE, 2 * side)) & ~pivots, rows, np.minimum(sizes, side))
 
 
 def solve_round(
@@ -63,7 +64,7 @@ def solve_round(
             return Outcome(*(array[order.argsort()] for array in outcome))
     problems, jobs, by_smo = plan.problems, len(plan.problems), int(np.count_nonzero(~pivots))
     heights = active.offsets[problems + 1] - active.offsets[problems]
-    count = block_sizes(heights, survey.free[problems].sum(axis=1), workspace)
+    count = block_sizes(kernel, heights, survey.free[problems].sum(axis=1), pivots, workspace)
     reduction = np.where(count == heights, WHOLE_REDUCTION, SMO_REDUCTION) * ~pivots
     tolerance = np.maximum(0.9 * plan.aim, reduction * survey.violation[problems])
     offsets = running_total(heights)
@@ -77,7 +78,7 @@ def solve_round(
         20 * size / jobs,
     )
 
-    tiles, outgrown = count * padded(count, kernel.dtype), np.zeros(jobs, bool)
+    tiles, outgrown = np.minimum(count * padded(count, kernel.dtype), workspace.most_values), np.zeros(jobs, bool)
     together = TOGETHER if kernel.reentrant else workspace.most_values
     for run in runs_within(tiles, 0, by_smo, min(together, workspace.most_values)):
         smo.solve_blocks(

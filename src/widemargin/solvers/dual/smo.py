@@ -21,7 +21,7 @@ from widemargin.solvers.dual.scans import best_of_each_lane, find_partner, updat
 from widemargin.solvers.dual.selection import Active, Blocks, Survey, change_of
 
 DUST = 2.0**-42  # what is left of a variable's room, as a share of the step, when rounding alone kept it from its bound
-SETTLED = 0.3  # of the block's violation: stored rows are solved this far before more are asked for
+SETTLED = 0.4  # of the block's violation: stored rows are solved this far before more are asked for
 GROWTH = 0.5  # how many rows may be asked for, as a share of those stored
 PATIENCE = 4.0  # steps for each stored row and each cycle that a kernel value costs
 EAGER = 384  # rows: a block this small is computed whole
@@ -51,7 +51,7 @@ class Work(NamedTuple):
 
 
 def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, values: Array) -> None:
-    """Solve in place, and bring the blocks' own residuals up to date. `values` has room for all their tiles."""
+    """Solve in place, and bring the blocks' own residuals up to date. `values` has room for all their tiles, but the last."""
     jobs, stride = len(blocks.sizes), padded(blocks.sizes, kernel.dtype)
     start, tiles = running_total(stride), Tiles(values, running_total(stride * blocks.sizes)[:-1], stride)
     size = int(start[-1])
@@ -204,9 +204,11 @@ def advance_jobs(
                             wanted += 1
                             for other in range(groups):
                                 waiting[other, RISE, start + k] = waiting[other, FALL, start + k] = np.inf
-            goal = max(tolerance, SETTLED * violation)
+            goal, room = max(tolerance, SETTLED * violation), (len(values) - work.tiles.start[job]) // size
+            is_full, wanted = wanted > room == 0, min(wanted, room)
             if (
                 not violation > tolerance
+                or is_full
                 or steps >= most_steps
                 or (wanted == 0 and goal >= work.goal[job] and steps < limit)
             ):
