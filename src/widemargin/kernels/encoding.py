@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -120,6 +120,17 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
         by_norms = measure.overlap is product and dtype == "float32" and function.gamma * encoded.norms.max() < FAR
         encoding = Encoding(Layout(measure, dtype, differences=not by_norms), centre)
     return encoding, encoded
+
+
+def in_float32(encoding: Encoding, encoded: Encoded) -> tuple[Encoding, Encoded] | None:
+    """The same rows for a float32 kernel, where they need not be laid out afresh."""
+    layout, rows = encoding.layout, encoded.rows
+    if not layout.tail:
+        return (encoding, encoded) if layout.dtype == "int32" else None
+    with np.errstate(over="ignore"):
+        head, tail = (part._replace(values=read_only(part.values.astype(np.float32))) for part in rows[:2])
+        rows = Rows(head, tail, rows.norms.astype(np.float32), rows.width)
+    return replace(encoding, layout=replace(layout, dtype="float32")), Encoded(rows, encoded.norms)
 
 
 def filled_column_means(table: Table) -> Array:

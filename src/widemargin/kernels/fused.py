@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles, running_total
-from widemargin.kernels.encoding import Encoded, Encoding, choose
+from widemargin.kernels.encoding import Encoded, Encoding, choose, in_float32
 from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.layouts import Packed, Rows, Sparse, pack_panels, pack_postings
 from widemargin.kernels.sweep import Output, Parameters, sweep
@@ -72,9 +72,7 @@ class FusedKernel(Kernel):
         return self.error_for(self.encoded.norms)
 
     def in_float32(self) -> FusedKernel | None:
-        return rough_kernel(
-            self.function, self.table, (self.encoding, self.encoded) if self.layout.dtype == "int32" else None
-        )
+        return rough_kernel(self.function, self.table, in_float32(self.encoding, self.encoded))
 
     def pack(self, columns: Spans) -> Packed:
         layout, rows, count = self.layout, self.rows, columns.sizes

@@ -83,7 +83,7 @@ class Layout:
     @property
     def block(self) -> tuple[int, int]:
         """How many rows and columns are measured at a time. Postings want many columns for each look-up."""
-        return (24, 1024) if self.tail else (48, 128)
+        return (12, 2048) if self.tail else (48, 128)
 
     def add_term(self, total: Value, x: Value, z: Value) -> Value:
         if self.dtype == "int32":
