@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle, pairwise
 from typing import Any
@@ -55,6 +58,22 @@ def release(values: Iterable[Any]) -> None:
     for value in list(values):
         if isinstance(value, Future):
             value.release()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C, which would strand the tasks of futures that are half made or half released."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    received: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            signal.raise_signal(signal.SIGINT)
 
 
 def chunks_of(X: Any) -> list[Any]:
@@ -206,10 +225,13 @@ class Parts:
         """Call `function` on the workers, with an item of each sequence at a time, and wait for the results."""
         from distributed import wait
 
-        futures = self.keep(self.map(function, *arguments))
+        with uninterrupted():
+            futures = self.keep(self.map(function, *arguments))
         wait(futures)  # if Ctrl-C came during `gather`, Dask would log a traceback for each future
         results: list[Any] = self.client.gather(futures)
-        del self.kept[id(futures)]
+        with uninterrupted():
+            release(self.kept.pop(id(futures)))
+            futures.clear()
         return results
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.cluster.parts import Parts, bytes_in
+from widemargin.cluster.parts import Parts, bytes_in, uninterrupted
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.solvers.linear.costs import Shape
 from widemargin.solvers.linear.design import Design
@@ -105,7 +105,8 @@ class ClusterSums:
         """The sum of the parts' answers to each call."""
         parts, sent = self.parts, [*self.waiting, *calls]
         if changes or self.waiting:
-            self.steps[:], self.waiting = parts.map(next_step, *self.rows, self.steps, parts.for_each(sent)), []
+            with uninterrupted():
+                self.steps[:], self.waiting = parts.map(next_step, *self.rows, self.steps, parts.for_each(sent)), []
             found = parts.gather(answers, self.steps)
         else:
             found = parts.gather(look, *self.rows, self.steps, parts.for_each(sent))
