@@ -76,13 +76,15 @@ def kill_a_worker(client):
 
 @pytest.fixture
 def becomes_idle(cluster):
-    """Whether the scheduler soon knows of no task, and so no worker runs or holds anything."""
+    """Whether soon no task waits, runs or is held. The scheduler may keep the bare record of a released one."""
+
+    def busy():
+        return [key for key, task in list(cluster.scheduler.tasks.items()) if task.state != "released"]
 
     def becomes_idle():
         deadline = time.monotonic() + 10
-        while cluster.scheduler.tasks and time.monotonic() < deadline:
+        while busy() and time.monotonic() < deadline:
             time.sleep(0.02)
-        assert {key: task.state for key, task in cluster.scheduler.tasks.items()} == {}
-        return True
+        return not busy()
 
     return becomes_idle
