@@ -89,6 +89,8 @@ class Kernel(ABC):
     """|K[i, j]| ≤ scale[i] · scale[j]."""
     error: Array
     """A product's entry for row i is right to within error[i] · Σ|weights|."""
+    has_cheap_products = False
+    """Whether a product needs no kernel values, so that many small blocks cost less than a few large ones."""
     reentrant = True
     """Whether several threads may take products at once."""
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles
 from widemargin.kernels.stored import bounds_from_diagonal
-from widemargin.machine.arrays import Array
+from widemargin.machine.arrays import Array, read_only
+from widemargin.machine.compiler import jit
+from widemargin.machine.threads import parallel_ranges
 
 GramFunction: TypeAlias = Callable[[Any, Any], Any]
 
 ASYMMETRY = 1e-4  # of the largest value: far above float32's rounding
-BLOCK = 256
+BLOCK, STRIP = 256, 32
 
 
 def count_rows(X: Any) -> int:
@@ -33,20 +35,27 @@ def evaluate(function: GramFunction, A: Any, B: Any) -> Array:
     values = np.ascontiguousarray(values.toarray() if hasattr(values, "toarray") else values, np.float64)
     if values.shape != (shape := (count_rows(A), count_rows(B))):
         raise ValueError(f"The kernel function returned shape {values.shape}, where {shape} was expected.")
-    if not np.isfinite(values).all():
+    if not np.isfinite(values.sum()):
         raise ValueError("The kernel function returned NaN or infinity.")
     return values
 
 
-def asymmetry(matrix: Array) -> float:
-    """The largest difference from the transpose, found block by block so that both stay in the cache."""
-    edges = range(0, len(matrix), BLOCK)
-    pairs = ((slice(i, i + BLOCK), slice(j, j + BLOCK)) for i in edges for j in edges if j <= i)
-    return max(float(np.abs(matrix[i, j] - matrix[j, i].T).max()) for i, j in pairs)
+@jit(allocates=False)
+def asymmetry(matrix: Array, first: int, last: int) -> float:
+    """The largest difference from the transpose in some strips of rows, which are narrow enough to stay in the cache."""
+    largest = 0.0
+    for top in range(first * STRIP, min(last * STRIP, len(matrix)), STRIP):
+        for j in range(np.uint64(min(top + STRIP, len(matrix)))):
+            worst = 0.0
+            for i in range(np.uint64(top), np.uint64(min(top + STRIP, len(matrix)))):
+                worst = max(worst, abs(matrix[i, j] - matrix[j, i]))
+            largest = max(largest, worst)
+    return largest
 
 
 def check_symmetric(matrix: Array) -> None:
-    difference = asymmetry(matrix)
+    matrix, strips = read_only(matrix), -(-len(matrix) // STRIP)
+    difference = max(parallel_ranges(lambda *part: asymmetry(matrix, *part), strips, 2 * STRIP * len(matrix)))
     if difference > ASYMMETRY * np.abs(matrix.diagonal()).max() and difference > ASYMMETRY * np.abs(matrix).max():
         raise ValueError(
             f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {difference:.3g}. "

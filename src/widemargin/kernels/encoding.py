@@ -17,7 +17,7 @@ from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_ranges
 from widemargin.machine.vectors import HAS_PAIR_PRODUCTS
 
-FAR = 100.0  # γ·norm past which a distance by way of norms loses too many float32 digits
+FAR = 100.0  # γ·norm past which a distance by way of norms loses too many digits
 VERY_FAR = 1e4  # the same, where sparse rows are worth filling in to centre them
 WIDEST_HEAD = 2048
 NARROW = 192
@@ -103,7 +103,11 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
     if may_be_whole and table.width >= 16 and len(table.values) >= WORTH_A_LATTICE:
         tolerance = 2 * float(np.finfo(dtype).eps)
         if step := lattice.find_step(table, tolerance):
-            encoding = Encoding(Layout(measure, "int32", sparse, narrow=sparse and table.width <= NARROW), step=step, tolerance=tolerance)
+            encoding = Encoding(
+                Layout(measure, "int32", sparse, narrow=sparse and table.width <= NARROW),
+                step=step,
+                tolerance=tolerance,
+            )
             if encoded := encoding.encode(table):
                 return encoding, encoded
 
@@ -117,7 +121,8 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
     encoded = encoding.encode(table)
     assert encoded is not None
     if measure.difference and not sparse:
-        by_norms = measure.overlap is product and dtype == "float32" and function.gamma * encoded.norms.max() < FAR
+        by_norms = measure.overlap is product and function.gamma * encoded.norms.max() < FAR
+        by_norms &= dtype == "float32" or table.width >= 32
         encoding = Encoding(Layout(measure, dtype, differences=not by_norms), centre)
     return encoding, encoded
 

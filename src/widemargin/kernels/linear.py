@@ -12,6 +12,8 @@ from widemargin.machine.threads import parallel_ranges
 
 
 class LinearKernel(FusedKernel):
+    has_cheap_products = True
+
     def add_products(self, targets: Spans, sources: Spans, weights: Array, out: Array) -> None:
         table = self.table
         rows = (table.values, table.columns, table.starts)

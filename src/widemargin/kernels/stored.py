@@ -79,11 +79,11 @@ def gram_matrix(kernel: Kernel) -> Array:
     """All of K, with padding columns. Each strip of columns is computed from the diagonal down, and mirrored."""
     size = len(kernel.scale)
     rows, stride = np.arange(size), padded(size, kernel.dtype)
-    values = aligned_empty(size * stride, kernel.dtype)
+    values, strip = aligned_empty(size * stride, kernel.dtype), STRIP if size > 8 * STRIP else STRIP // 4
     matrix = values.reshape(size, stride)
 
     def fill_strip(left: int) -> None:
-        right, start = min(left + STRIP, size), np.array([left])
+        right, start = min(left + strip, size), np.array([left])
         packed = kernel.pack(Spans(rows, start, np.array([right])))
         kernel.fill(
             Spans(rows, start, np.array([size])), packed, Tiles(values, start * (stride + 1), np.array([stride]))
@@ -92,7 +92,7 @@ def gram_matrix(kernel: Kernel) -> Array:
             matrix[left:right, top : min(top + STRIP, size)] = matrix[top : top + STRIP, left:right].T
 
     matrix[:, size:] = 0
-    parallel_map(fill_strip, range(0, size, STRIP))
+    parallel_map(fill_strip, range(0, size, strip))
     return matrix
 
 

@@ -23,7 +23,7 @@ from widemargin.training.sources import KernelChoice
 from widemargin.training.tasks import class_pairs
 
 VALUES_AT_A_TIME = 2**22
-WORTH_FLOAT32 = 2**17  # kernel values
+WORTH_FLOAT32 = 2**22  # kernel values times their features
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ class Model:
         """Apply `function` to as many rows at a time as keeps the working memory constant."""
         rows, width = count_rows(X), (len(self.counts) + 1) ** 2
         if isinstance(X, np.ndarray) and X.ndim == 2:
-            width += X.shape[1]
+            width += X.shape[1] // (16 if self.kernel == "precomputed" else 1)
         if callable(self.kernel):
             width += count_rows(self.vectors) // 8
         step = max(48, VALUES_AT_A_TIME // width)
@@ -132,11 +132,12 @@ class Model:
         elif isinstance(self.kernel, KernelFunction):
             values = self.by_pair(self.expansion.sums(X)[0])
         else:
-            classes = pairwise(self.offsets)
             gram = evaluate(self.kernel, X, self.vectors) if callable(self.kernel) else X
-            values = self.by_pair(
-                np.stack([gram[:, self.support[a:b]] @ self.coef[:, a:b].T for a, b in classes], axis=1)
-            )
+            if len(self.intercept) == 1:  # reading every column is quicker than picking some out
+                values = gram @ np.bincount(self.support, self.coef[0], gram.shape[1])[:, None]
+            else:
+                sums = [gram.take(self.support[a:b], axis=1) @ self.coef[:, a:b].T for a, b in pairwise(self.offsets)]
+                values = self.by_pair(np.stack(sums, axis=1))
         if not np.isfinite(values).all():
             raise ValueError("The kernel overflows on these rows. Scale them as the training rows were scaled.")
         decisions: Array = values + self.intercept
@@ -152,7 +153,8 @@ class Model:
     def vote(self, X: Any) -> Array:
         """Votes in float32 first, and in float64 for the rows whose winner that leaves in doubt."""
         classes, rows = len(self.counts), count_rows(X)
-        if not isinstance(self.kernel, KernelFunction) or self.is_linear or rows * len(self.support) < WORTH_FLOAT32:
+        work = rows * len(self.support) * (16 + X.shape[1]) if isinstance(self.kernel, KernelFunction) else 0
+        if self.is_linear or work < WORTH_FLOAT32:
             return voting.winners(self.decide(X), classes, np.zeros(rows), self.mass)
         sums, error = self.rough_expansion.sums(X, with_error=True)
         with np.errstate(invalid="ignore", over="ignore"):

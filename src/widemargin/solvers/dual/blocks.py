@@ -20,7 +20,7 @@ WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel 
 COSTLY = 6.0  # cycles for a kernel value, from which that matters more than the time of a step
 COSTLY_WHOLE = 16384
 SMO_REDUCTION = 0.1  # of the violation: a block solved further is undone by the rows outside it
-WHOLE_REDUCTION = 1e-4  # as far as residuals in float32 can be trusted
+WHOLE_REDUCTION = {4: 1e-4, 8: 1e-12}  # as far as running residuals of so many bytes can be trusted
 STEPS_PER_ROW = 20
 TOGETHER = 2**23  # kernel values of the blocks solved at once, so that they stay in the processor's cache
 
@@ -45,6 +45,8 @@ def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspa
     sizes = np.minimum(np.maximum(16 * np.sqrt(rows), SMALLEST_BLOCK) + 1.3 * free, LARGEST_BLOCK)
     sizes = np.maximum(sizes, np.minimum(workspace.least_block, rows // 8))
     sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
+    if kernel.has_cheap_products:
+        sizes = np.minimum(sizes, SMALLEST_BLOCK + 2 * free.astype(np.int64))
     side = max(32, int(workspace.most_values**0.5) & -32)
     if kernel.cycles < COSTLY:
         return np.minimum(sizes, side)
@@ -65,7 +67,7 @@ def solve_round(
     problems, jobs, by_smo = plan.problems, len(plan.problems), int(np.count_nonzero(~pivots))
     heights = active.offsets[problems + 1] - active.offsets[problems]
     count = block_sizes(kernel, heights, survey.free[problems].sum(axis=1), pivots, workspace)
-    reduction = np.where(count == heights, WHOLE_REDUCTION, SMO_REDUCTION) * ~pivots
+    reduction = np.where(count == heights, WHOLE_REDUCTION[kernel.dtype.itemsize], SMO_REDUCTION) * ~pivots
     tolerance = np.maximum(0.9 * plan.aim, reduction * survey.violation[problems])
     offsets = running_total(heights)
     size = int(offsets[-1])

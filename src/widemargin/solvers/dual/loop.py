@@ -18,6 +18,7 @@ from widemargin.solvers.dual.problem import STATUSES, Solutions, margin
 from widemargin.solvers.dual.selection import Survey
 
 ROUGH_AIM = 0.9  # of tol, so that float64 seldom has anything to add
+POLISHED = 1e-11  # of the first violation
 PATIENCE = 12  # SMO steps for each row before pivoting is tried, if it can afford all the free variables
 LONG_PATIENCE = 35  # before it is tried anyway, in the hope of a low rank
 PIVOT_WORK = 2000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
@@ -68,16 +69,18 @@ def solve(state: State, control: Control, polish: bool = False) -> Solutions:
     """Solve to `control.tol`. `polish` goes on to the exact optimum, which small ones can."""
     run = Run(state, control)
     everything = np.arange(len(state.sizes))
-    survey = run.converge(everything)
+    survey = run.converge(everything, eager=polish)
     if polish:
-        aim = 4 * survey.noise(state.dtype)
-        problems = np.flatnonzero((survey.violation > aim) & run.accepted(survey) & (run.steps < control.max_iter))
-        if len(problems):
+        aim = np.maximum(4 * survey.noise(state.dtype), POLISHED * run.first_violation)
+        if (rough := survey.violation > aim).any() and len(
+            problems := np.flatnonzero(rough & run.accepted(survey) & (run.steps < control.max_iter))
+        ):
             sizes = state.sizes[problems]
             run.advance(Round(problems, aim[problems], np.minimum(8 * sizes, run.steps_left[problems]), 2 * sizes))
             survey = run.converge(problems)
-    reasons = [run.accepted(survey), run.steps >= control.max_iter, np.full(len(everything), control.seconds_left <= 0)]
-    return state.solutions(survey, run.steps, np.select(reasons, range(3), STATUSES.index("precision")))
+    out_of = STATUSES.index("max_time" if control.seconds_left <= 0 else "precision")
+    failure = np.where(run.steps >= control.max_iter, STATUSES.index("max_iter"), out_of)
+    return state.solutions(survey, run.steps, np.where(run.accepted(survey), STATUSES.index("converged"), failure))
 
 
 class Run:
@@ -88,29 +91,36 @@ class Run:
         self.pivoting = np.zeros(len(state.sizes), bool)
         self.best = np.full(len(state.sizes), np.inf)
         self.give_up_at = np.zeros_like(self.steps)
-        self.first_violation: Array | None = None
+        self.first_violation = np.empty(0)
 
     @property
     def steps_left(self) -> Array:
         return self.control.max_iter - self.steps
 
-    def converge(self, problems: Array) -> Survey:
+    def converge(self, problems: Array, eager: bool = False) -> Survey:
+        """With `eager`, the first round goes as far as it can, whatever `tol` is."""
         state, control = self.state, self.control
         while len(problems):
             stop_if_abandoned()
             survey = state.survey(problems)
-            violation, aim = survey.violation, self.aim(survey)
+            violation, noise = survey.violation, survey.noise(state.dtype)
+            aim = self.aim(survey, noise)
+            if not len(self.first_violation):
+                self.first_violation = violation
             self.report(violation, aim)
             unfinished = (violation > aim) & (self.steps < control.max_iter)
             basis = self.basis_allowed(survey)
             if state.dtype == np.float32:
                 unfinished &= basis == 0  # pivoting needs float64
-            else:
-                unfinished &= self.improving(violation, survey)
+            elif unfinished.any():
+                unfinished &= self.improving(violation, noise)
             problems = problems[unfinished[problems]] if control.seconds_left > 0 else problems[:0]
             if len(problems):
                 state.shrink(problems)
-                problems = self.advance(Round(problems, aim[problems], self.steps_left[problems], basis[problems]))
+                problems = self.advance(
+                    Round(problems, aim[problems] * (not eager), self.steps_left[problems], basis[problems])
+                )
+                eager = False
             if not len(problems):
                 problems = state.verify(aim)
         return survey
@@ -135,17 +145,17 @@ class Run:
         going: Array = plan.problems[outcome.moved | outcome.outgrown]
         return going
 
-    def improving(self, violation: Array, survey: Survey) -> Array:
+    def improving(self, violation: Array, noise: Array) -> Array:
         """False where the violation is near the rounding level and has long stopped falling."""
-        better = (violation < self.best / 2) | (violation > 1e3 * survey.noise(self.state.dtype))
+        better = (violation < self.best / 2) | (violation > 1e3 * noise)
         self.best = np.where(better, violation, self.best)
         self.give_up_at = np.where(better, 2 * self.steps + LONG_PATIENCE * self.state.sizes, self.give_up_at)
         improving: Array = self.steps <= self.give_up_at
         return improving
 
-    def aim(self, survey: Survey) -> Array:
+    def aim(self, survey: Survey, noise: Array) -> Array:
         """The violation to stop at: a little under `tol`, but not under what rounding lets one see."""
-        tol, noise = self.control.tol, survey.noise(self.state.dtype)
+        tol = self.control.tol
         wanted: Array | float = tol
         if self.state.by_margin:
             width = margin(survey.threshold)
@@ -169,8 +179,6 @@ class Run:
         """Progress is how far the violation has fallen, on a logarithmic scale."""
         if self.control.progress.bar is None:
             return
-        if self.first_violation is None:
-            self.first_violation = violation
         aim = np.maximum(aim, self.control.tol * 1e-6)
         left, whole = (np.log(np.maximum(value / aim, 1.0)) for value in (violation, self.first_violation))
         self.control.progress.report(self, np.clip(1 - left / np.maximum(whole, 1e-9), 0, 1).sum(), violation.max())

@@ -12,6 +12,7 @@ from widemargin.machine.compiler import as_int, helper, jit
 
 BINS = 128  # of depth below the worst violator; the first half of them violate
 QUEUES, FREE = 5, 4  # a queue of rows for each direction in each group, and one of free rows
+EPSILON = {4: 2.0**-23, 8: 2.0**-52}
 FREE_SHARE = 0.8  # of a block, at most
 
 
@@ -71,7 +72,7 @@ class Survey(NamedTuple):
     def noise(self, dtype: np.dtype[np.floating]) -> Array:
         """The rounding in a residual: each value's own, which adds in squares, and that of the float64 sum."""
         total, squares, scale, target = self.mass.T
-        noise: Array = np.finfo(dtype).eps * (scale * np.sqrt(squares) + target) + 2.0**-53 * scale * total
+        noise: Array = EPSILON[dtype.itemsize] * (scale * np.sqrt(squares) + target) + 2.0**-53 * scale * total
         return noise
 
 
