@@ -20,7 +20,7 @@ def table(rows, features=20):
 
 
 def seconds(model, X, y):
-    model.fit(X[:7000], y[:7000])  # compiles
+    model.fit(X[:33_000], y[:33_000])  # compiles
     start = time.perf_counter()
     model.fit(X, y)
     assert model.fit_status_ == 0
@@ -46,7 +46,7 @@ def linear():
 
 
 def probability():
-    for shape in ((3000, 20), (30_000, 20), (5000, 500)):
+    for shape in ((200, 20), (3000, 20), (30_000, 20), (5000, 500)):
         plain, calibrated = (min(seconds(SVC(probability=p), *table(*shape)) for _ in "abc") for p in (False, True))
         print(f"{shape[0]:,} × {shape[1]}: probability=True costs {calibrated / plain:.1f} plain fits")
 

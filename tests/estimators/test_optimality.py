@@ -9,7 +9,17 @@ import sklearn.svm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import assert_optimal, blobs, decisions, gram, kkt_violations, output, problems, violation
+from reference import (
+    assert_optimal,
+    blobs,
+    decisions,
+    gram,
+    kkt_violations,
+    output,
+    problem_violation,
+    problems,
+    violation,
+)
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
@@ -140,6 +150,27 @@ def test_a_certificate_near_the_rounding_level_is_true(device):
     w = [float(sum(Fraction(c) * Fraction(x) for c, x in zip(coef, column, strict=True))) for column in X.T]
     assert model.certificate_[0].converged
     assert violation(sign - X @ w, coef, np.minimum(sign, 0), np.maximum(sign, 0), bias) <= 1e-3
+
+
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+def test_a_large_linear_problem_goes_through_w(estimator):
+    X, y = blobs(40_000, spread=1.5)
+    X, weights = (X + 1) * [1, 100, 10, 0.1], np.arange(len(y)) % 9 * 0.25
+    model = estimator(kernel="linear").fit(X, y, sample_weight=weights)
+    ((sign, _, coef, bias),) = problems(model, y, weights)
+    used, f = weights > 0, X @ (X.T @ coef)
+    parts = (None if sign is None else sign[used], weights[used], coef[used], bias, f[used], y[used])
+    assert problem_violation(model, *parts) <= 1e-3
+    assert np.max(model.n_iter_) < len(model.support_) / 2  # SMO alone takes a step for every two
+
+
+@pytest.mark.parametrize("tol", [0.5, 0.03, 1e-7])
+def test_objectives_bracket_the_optimum_at_any_tol(tol, device):
+    X, y = blobs(1500, spread=1.5)
+    model = SVC(tol=tol, **device).fit(X, y)
+    optimum = SVC(tol=1e-10, **device).fit(X, y).certificate_[0].dual
+    assert model.certificate_[0].dual - 1e-10 <= optimum <= model.certificate_[0].primal + 1e-10
+    assert_optimal(model, X, y)
 
 
 def test_a_tolerance_beyond_float64_is_reported(device):

@@ -37,7 +37,7 @@ PARTS = {
             Whether to show a progress bar and a closing summary on standard error.""",
     "classifier_parameters": """
         probability : bool, default=False
-            Whether to fit `predict_proba`, by 5-fold cross-validation. `predict` then follows the probabilities.
+            Whether to fit `predict_proba`, by cross-validation. `predict` then follows the probabilities.
         class_weight : dict, "balanced" or None, default=None
             A factor on the weight of each class's rows. "balanced" gives all classes the same total weight.
         decision_function_shape : {"ovr", "ovo"}, default="ovr"

@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 1024
-WORTH_A_THREAD = 3e5  # processor cycles: less than this is done before another thread has woken
+WORTH_A_THREAD = 5e5  # processor cycles: less than this is done before another thread has woken
 LONGEST_PIECE = 1e8
 
 

@@ -13,7 +13,8 @@ from widemargin.training.fitting import Fitter
 from widemargin.training.formulations import Formulation
 from widemargin.training.tasks import Fits, Tasks, class_pairs
 
-FOLDS = 5
+FOLDS, FEW_FOLDS = 5, 3
+MANY_ROWS = 300  # from which fewer folds are used: each costs more, and two thirds of the rows learn much the same
 FOLD_TOLERANCE = 0.05  # in units of the margin: far below the sampling noise of a sigmoid's two parameters
 SUREST = 1e-7
 NEWTON_STEPS = 100
@@ -24,8 +25,8 @@ def stratified_folds(codes: Array, seed: int) -> Array:
     shuffled = np.random.default_rng(seed).permutation(len(codes))
     order = shuffled[np.argsort(codes[shuffled], kind="stable")]
     counts = np.bincount(codes + 1)
-    folds = np.empty(len(codes), np.int64)
-    folds[order] = (np.arange(len(codes)) - np.repeat(counts.cumsum() - counts, counts)) % FOLDS
+    folds, count = np.empty(len(codes), np.int64), FOLDS if (codes >= 0).sum() < MANY_ROWS else FEW_FOLDS
+    folds[order] = (np.arange(len(codes)) - np.repeat(counts.cumsum() - counts, counts)) % count
     return np.where(counts[codes + 1] > 1, folds, -1)
 
 
@@ -33,8 +34,9 @@ def held_out_decisions(fitter: Fitter, form: Formulation, tasks: Tasks, folds: A
     """Each entry's decision value by a fit that never saw its fold, or by `fits` if its fold is −1."""
     control = replace(fitter.control, tol=max(fitter.control.tol, FOLD_TOLERANCE), progress=Progress())
     folds = folds[tasks.rows]
-    training = Tasks.joined([tasks.where(folds != fold) for fold in range(FOLDS)])
-    testing = Tasks.joined([tasks.where(folds == fold) for fold in range(FOLDS)])
+    numbers = range(max(folds.max() + 1, 1))
+    training = Tasks.joined([tasks.where(folds != fold) for fold in numbers])
+    testing = Tasks.joined([tasks.where(folds == fold) for fold in numbers])
     fold_fits = replace(fitter, control=control).fit(form.lenient(), training)
 
     kernels, used, values = fitter.source.kernels, fold_fits.coef != 0, testing.spread(fold_fits.bias)
@@ -42,7 +44,7 @@ def held_out_decisions(fitter: Fitter, form: Formulation, tasks: Tasks, folds: A
     targets = Spans.between(testing.rows, testing.offsets)
     (kernels.rough or kernels.exact).add_products(targets, sources, fold_fits.coef[used], values)
     decisions: Array = fits.f + tasks.spread(fits.bias)
-    decisions[np.concatenate([np.flatnonzero(folds == fold) for fold in range(FOLDS)])] = values
+    decisions[np.concatenate([np.flatnonzero(folds == fold) for fold in numbers])] = values
     return decisions
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
+from widemargin.kernels.linear import LinearKernel
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import parallel_map, thread_count
 from widemargin.solvers.control import Control
@@ -15,6 +17,7 @@ from widemargin.solvers.dual.problem import Duals, Solutions
 from widemargin.solvers.dual.state import MemoryState
 from widemargin.training import starts
 from widemargin.training.formulations import Formulation
+from widemargin.training.primal_start import primal_start, suits
 from widemargin.training.sources import Source
 from widemargin.training.tasks import Fits, Tasks
 
@@ -34,13 +37,14 @@ class Fitter:
         def fit_batch(ends: tuple[int, int]) -> Fits:
             batch = tasks.between(*ends)
             duals = form.pose(batch)
+            if start is None and suits(kernels.exact, form, batch, self.control):
+                return self.fit_through_w(form, batch, duals)
             if start is not None:
                 duals = starts.from_coefficients(duals, start[tasks.offsets[ends[0]] : tasks.offsets[ends[1]]])
             return form.read(batch, self.solve(duals))
 
-        batches = cut_into_batches(tasks.sizes)
+        batches, kernels = cut_into_batches(tasks.sizes), self.source.kernels
         entries = {ends: tasks.offsets[ends[1]] - tasks.offsets[ends[0]] for ends in batches}
-        kernels = self.source.kernels
         alone = self.source.ceiling is not None or not all(kernel.reentrant for kernel in kernels if kernel)
         share = 0 if alone or len(batches) == 1 else tasks.offsets[-1] / (2 * thread_count())
         fits = {ends: fit_batch(ends) for ends in batches if entries[ends] > share}
@@ -49,15 +53,21 @@ class Fitter:
         form.check(joined := Fits.joined([fits[ends] for ends in batches]))
         return joined
 
-    def solve(self, duals: Duals) -> Solutions:
+    def fit_through_w(self, form: Any, task: Tasks, duals: Duals) -> Fits:
+        coef, steps = primal_start(cast(LinearKernel, self.source.kernels.exact), form, task, self.control)
+        rest = replace(self, control=replace(self.control, max_iter=self.control.max_iter - steps))
+        fits: Fits = form.read(task, rest.solve(starts.from_coefficients(duals, coef), is_near=True))
+        return fits._replace(steps=fits.steps + steps)
+
+    def solve(self, duals: Duals, is_near: bool = False) -> Solutions:
         kernels = self.source.kernels
         state = MemoryState(kernels, duals, self.source.workspace, self.shrinking)
-        return solve(state, self.control, polish=len(kernels.exact.scale) <= POLISHED_ROWS)
+        return solve(state, self.control, polish=len(kernels.exact.scale) <= POLISHED_ROWS, is_near=is_near)
 
 
 def cut_into_batches(sizes: Array) -> list[tuple[int, int]]:
-    """Runs of tasks with enough entries to hide Python's overhead."""
+    """Runs of tasks with enough entries to hide Python's overhead. A task that has so many is on its own."""
     if len(sizes) == 1:
         return [(0, 1)]
-    cuts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_ENTRIES)) + 1
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_ENTRIES) | (sizes[:-1] >= BATCH_ENTRIES)) + 1
     return list(pairwise([0, *cuts.tolist(), len(sizes)]))

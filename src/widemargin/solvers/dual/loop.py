@@ -65,9 +65,12 @@ class State(Protocol):
     def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions: ...
 
 
-def solve(state: State, control: Control, polish: bool = False) -> Solutions:
-    """Solve to `control.tol`. `polish` goes on to the exact optimum, which small ones can."""
-    run = Run(state, control)
+def solve(state: State, control: Control, polish: bool = False, is_near: bool = False) -> Solutions:
+    """Solve to `control.tol`. `polish` goes on to the exact optimum, which small ones can.
+
+    If the start `is_near` the optimum, few rows have to move, and pivoting need not wait for SMO to visit them all.
+    """
+    run = Run(state, control, np.minimum(state.sizes, 100) if is_near else state.sizes)
     everything = np.arange(len(state.sizes))
     survey = run.converge(everything, eager=polish)
     if polish:
@@ -84,10 +87,10 @@ def solve(state: State, control: Control, polish: bool = False) -> Solutions:
 
 
 class Run:
-    def __init__(self, state: State, control: Control) -> None:
-        self.state, self.control = state, control
+    def __init__(self, state: State, control: Control, movers: Array) -> None:
+        self.state, self.control, self.movers = state, control, movers
         self.steps = np.zeros(len(state.sizes), np.int64)
-        self.pivot_from = PATIENCE * state.sizes + 1000
+        self.pivot_from = PATIENCE * movers + 1000
         self.pivoting = np.zeros(len(state.sizes), bool)
         self.best = np.full(len(state.sizes), np.inf)
         self.give_up_at = np.zeros_like(self.steps)
@@ -131,7 +134,7 @@ class Run:
         if not due.any():
             return np.zeros_like(self.steps)
         size = np.cbrt(PIVOT_WORK * self.steps).astype(np.int64)
-        self.pivoting |= due & ((size >= survey.free.sum(axis=1)) | (self.steps >= LONG_PATIENCE * self.state.sizes))
+        self.pivoting |= due & ((size >= survey.free.sum(axis=1)) | (self.steps >= LONG_PATIENCE * self.movers))
         allowed: Array = size * self.pivoting
         return allowed
 
@@ -149,7 +152,7 @@ class Run:
         """False where the violation is near the rounding level and has long stopped falling."""
         better = (violation < self.best / 2) | (violation > 1e3 * noise)
         self.best = np.where(better, violation, self.best)
-        self.give_up_at = np.where(better, 2 * self.steps + LONG_PATIENCE * self.state.sizes, self.give_up_at)
+        self.give_up_at = np.where(better, 2 * self.steps + LONG_PATIENCE * self.movers, self.give_up_at)
         improving: Array = self.steps <= self.give_up_at
         return improving
 

@@ -10,13 +10,14 @@ from widemargin.kernels.base import Kernel, Kernels, Spans
 from widemargin.machine.arrays import Array, scattered
 from widemargin.machine.threads import parallel_ranges
 from widemargin.solvers.dual.blocks import Workspace, solve_round
-from widemargin.solvers.dual.loop import Outcome, Round
+from widemargin.solvers.dual.loop import ROUGH_AIM, Outcome, Round
 from widemargin.solvers.dual.problem import UNBOUNDED, Duals, Solutions
 from widemargin.solvers.dual.selection import Active, Survey, row_weights, take_survey
 
 SHRINK_SHARE = 0.4  # of the active rows, which must be idle for packing the rest anew to pay
 FEWEST_TO_SHRINK = 256
 LOOSE = 10  # times the aim: an error bound this wide takes in many rows besides the free ones
+LOOSE_AIM, TIGHT_AIM = 0.02, 2e-5
 PROBES, SAFETY = 128, 16
 
 
@@ -142,15 +143,20 @@ class MemoryState:
         was_rough, self.kernel = self.kernel is not self.kernels.exact, self.kernels.exact
 
         # Recompute the rows whose error matters, and might put them on the wrong side of a threshold.
-        negligible = 0.0 if was_rough else np.repeat(np.maximum(1e-6 * aim, survey.noise(self.dtype)), self.sizes)
-        doubtful = self.error > negligible
+        # A fit as loose as a calibration fold's has room under its tol for float32's error.
+        tiny = 0.0 if was_rough else np.maximum(1e-6 * aim, survey.noise(self.dtype))
+        negligible = np.where(
+            (aim > LOOSE_AIM) & (survey.violation <= aim * (1.0 if was_rough else ROUGH_AIM)), aim / 30, tiny
+        )
+        doubtful = self.error > np.repeat(negligible, self.sizes)
         if not doubtful.any():
             return np.arange(len(aim) if was_rough else 0)
         low, high = np.minimum(survey.top, survey.bottom), np.maximum(survey.top, survey.bottom)
         if was_rough and (loose := np.maximum.reduceat(self.error, starts) > LOOSE * aim).any():
             self.tighten(np.repeat(loose, self.sizes), self.within(low, high, 0.0))
             doubtful &= self.error > 0
-        doubtful &= self.within(low, high, self.error)
+        # At a small tol the objectives need more digits than float32 gives the bounded support vectors.
+        doubtful &= self.within(low, high, self.error) | (np.repeat(aim < TIGHT_AIM, self.sizes) & (self.weights != 0))
         return np.flatnonzero(self.recompute(doubtful) + was_rough)
 
     def tighten(self, rows: Array, at_margin: Array) -> None:
