@@ -23,7 +23,7 @@ from widemargin.training.sources import KernelChoice
 from widemargin.training.tasks import class_pairs
 
 VALUES_AT_A_TIME = 2**22
-WORTH_FLOAT32 = 2**22  # kernel values times their features
+WORTH_FLOAT32 = 2**24  # kernel values times their features
 
 
 @dataclass(frozen=True, eq=False)

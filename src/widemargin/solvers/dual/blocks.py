@@ -80,6 +80,7 @@ def solve_round(
         20 * size / jobs,
     )
 
+    idle[problems] = np.where(count == heights, heights, idle[problems])  # a whole block changes too much to tell
     tiles, outgrown = np.minimum(count * padded(count, kernel.dtype), workspace.most_values), np.zeros(jobs, bool)
     together = TOGETHER if kernel.reentrant else workspace.most_values
     for run in runs_within(tiles, 0, by_smo, min(together, workspace.most_values)):

@@ -23,7 +23,7 @@ from widemargin.solvers.dual.selection import Active, Blocks, Survey, change_of
 DUST = 2.0**-42  # what is left of a variable's room, as a share of the step, when rounding alone kept it from its bound
 SETTLED = 0.4  # of the block's violation: stored rows are solved this far before more are asked for
 GROWTH = 0.5  # how many rows may be asked for, as a share of those stored
-PATIENCE = 4.0  # steps for each stored row and each cycle that a kernel value costs
+PATIENCE = 3.0  # steps for each stored row, and more if its values were costly, before shrinking is worth a new round
 EAGER = 384  # rows: a block this small is computed whole
 CANDIDATES = 32  # rows compete for being wanted in sets that are a multiple of this apart, on every processor
 VALUES_BETWEEN_RETURNS = 2**27  # so that Ctrl-C is seen
@@ -62,7 +62,7 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
         start, vectors[0], vectors[1], barred, slot, wanted, requests, tiles, np.zeros(jobs, np.int64), np.ones(jobs)
     )
     packed = kernel.pack(Spans(blocks.rows, blocks.first, blocks.first + blocks.sizes))
-    patience, room = PATIENCE * (1 + kernel.cycles), int(stride.max()) + CANDIDATES
+    patience, room = PATIENCE + kernel.cycles / 2, int(stride.max()) + CANDIDATES
 
     def advance(first: int, last: int) -> bool:
         lanes = (np.empty((2, room), kernel.dtype), np.empty((2, room), np.int64))
@@ -157,7 +157,8 @@ def advance_jobs(
 
         most_steps = blocks.most_steps[job]
         if count > max(2 * have, EAGER):
-            most_steps = min(most_steps, as_int(patience * (have + 64)))
+            is_whole = count == active.offsets[b + 1] - active.offsets[b]
+            most_steps = min(most_steps, as_int(patience * (have + 64) * (1 if is_whole else 3)))
         limit = min(most_steps, steps + VALUES_BETWEEN_RETURNS // size)
         while wanted == 0:
             g = settled = as_int(0)

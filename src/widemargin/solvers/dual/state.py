@@ -46,6 +46,7 @@ class MemoryState:
         self.shelved_mass = np.zeros((len(duals), 2))
         self.latest = Survey.empty(len(duals))
         self.idle = np.zeros(len(duals), np.int64)
+        """About how many of each problem's rows are in no violating pair."""
         self.error = np.zeros(rows)
         self.travel = np.zeros(len(duals))
         """Σ|Δβ| since `error`, the bound on each row's f, was last brought up to date."""
@@ -89,12 +90,14 @@ class MemoryState:
         if not self.shrinking or idle.max() < FEWEST_TO_SHRINK:
             return
         sizes = np.diff(active.offsets)
-        ripe = problems[idle >= np.maximum(SHRINK_SHARE * sizes[problems], FEWEST_TO_SHRINK)]
-        if len(ripe):
-            top, bottom = np.full((2, len(sizes), 2), [[[np.inf]], [[-np.inf]]])
-            top[ripe], bottom[ripe] = self.latest.top[ripe], self.latest.bottom[ripe]
-            self.idle[ripe] = 0
-            self.shelve(self.within(bottom, top, 0.0))
+        least = np.full(len(sizes), np.inf)
+        least[problems] = np.maximum(SHRINK_SHARE * sizes[problems], FEWEST_TO_SHRINK)
+        if (ripe := self.idle >= least).any():
+            keep = self.within(self.latest.bottom, self.latest.top, 0.0)
+            ripe &= np.add.reduceat(~keep, active.offsets[:-1], dtype=np.int64) >= least
+            self.idle[self.idle >= least] = 0
+            if ripe.any():
+                self.shelve(keep | np.repeat(~ripe, sizes))
 
     def within(self, low: Array, high: Array, error: Array | float) -> Array:
         """The rows with a variable that can rise from above its group's `low`, or fall from below its `high`."""
@@ -130,7 +133,7 @@ class MemoryState:
             f = before.f[away]
             self.add_change(Spans.selected(away, before.rows, before.offsets), self.weights - settled, f)
             before.f[away] = f
-        self.idle[:] = 0
+        self.idle[:] = self.sizes
         return shrunk
 
     def verify(self, aim: Array) -> Array:
