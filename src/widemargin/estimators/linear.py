@@ -256,7 +256,7 @@ class LinearSVR(RegressorMixin, LinearEstimator):
         return self._scores(X)[:, 0]
 
 
-@validate_params(  # type: ignore[untyped-decorator]
+@validate_params(
     {
         "X": ["array-like", "sparse matrix"],
         "y": ["array-like"],

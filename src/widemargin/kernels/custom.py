@@ -42,7 +42,7 @@ def evaluate(function: GramFunction, A: Any, B: Any) -> Array:
 
 @jit(allocates=False)
 def asymmetry(matrix: Array, first: int, last: int) -> float:
-    """The largest difference from the transpose in some strips of rows, which are narrow enough to stay in the cache."""
+    """The largest difference from the transpose in some strips of rows, narrow enough to stay in the cache."""
     largest = 0.0
     for top in range(first * STRIP, min(last * STRIP, len(matrix)), STRIP):
         for j in range(np.uint64(min(top + STRIP, len(matrix)))):

@@ -1,4 +1,4 @@
-"""A start for a large linear-kernel problem, from Newton's method on w, which does not mind many rows or bad scaling."""
+"""Starts a large linear-kernel problem from Newton's method on w, which minds neither many rows nor bad scaling."""
 
 from __future__ import annotations
 

@@ -73,7 +73,7 @@ class Data(NamedTuple):
     def segments(self) -> Array:
         """Each row's class, with those that are left out in one of their own."""
         if self.codes is None:
-            return (self.weights == 0).astype(np.int64)
+            return np.where(self.weights == 0, 1, 0)
         return np.where(self.codes < 0, self.codes.max() + 1, self.codes)
 
 

@@ -48,10 +48,11 @@ def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspa
     if kernel.has_cheap_products:
         sizes = np.minimum(sizes, SMALLEST_BLOCK + 2 * free.astype(np.int64))
     side = max(32, int(workspace.most_values**0.5) & -32)
+    fitting: Array = np.minimum(sizes, side)
     if kernel.cycles < COSTLY:
-        return np.minimum(sizes, side)
+        return fitting
     # SMO seldom wants a quarter of the rows, and ends its round if they do not fit.
-    return np.where((rows <= min(COSTLY_WHOLE, 2 * side)) & ~pivots, rows, np.minimum(sizes, side))
+    return np.where((rows <= min(COSTLY_WHOLE, 2 * side)) & ~pivots, rows, fitting)
 
 
 def solve_round(

@@ -51,7 +51,7 @@ class Work(NamedTuple):
 
 
 def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, values: Array) -> None:
-    """Solve in place, and bring the blocks' own residuals up to date. `values` has room for all their tiles, but the last."""
+    """Solve in place, and update the blocks' own residuals. `values` has room for every tile but perhaps the last."""
     jobs, stride = len(blocks.sizes), padded(blocks.sizes, kernel.dtype)
     start, tiles = running_total(stride), Tiles(values, running_total(stride * blocks.sizes)[:-1], stride)
     size = int(start[-1])
