@@ -9,6 +9,8 @@ import numpy as np
 from widemargin.machine.arrays import Array, scattered
 from widemargin.solvers.dual.problem import Duals
 
+NEARLY = 1 - 1e-12
+
 
 def group_sums(duals: Duals) -> Array:
     starts, beta = duals.offsets[:-1] * duals.beta.shape[1], duals.beta.reshape(-1)
@@ -43,4 +45,6 @@ def from_coefficients(duals: Duals, coef: Array) -> Duals:
     if duals.by_margin:  # the coefficients were divided by the margin
         mass = np.add.reduceat(np.abs(coef), starts)
         coef = coef * np.repeat(np.abs(sums).sum(axis=1) / np.maximum(mass, 1e-300), duals.sizes)
-    return with_sums(replace(duals, beta=np.clip(coef[:, None], duals.lo, duals.hi)), sums)
+    # One that rounding left a hair inside its bound would take a step of its own to get there.
+    beta = np.where(coef[:, None] > NEARLY * duals.hi, duals.hi, coef[:, None])
+    return with_sums(replace(duals, beta=np.where(beta < NEARLY * duals.lo, duals.lo, beta)), sums)
