@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.base import Spans
 from widemargin.kernels.encoding import choose
-from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
+from widemargin.kernels.fused import FusedKernel
 from widemargin.kernels.layouts import Packed
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, Matrix
@@ -44,14 +44,4 @@ class Expansion:
             sums=sums.reshape(-1), start=np.arange(classes) * columns, stride=each * sums[0].size
         )
         kernel.sweep(encoded.rows, Spans(np.arange(height), each * 0, each * height), self.packed, output)
-        if not with_error:
-            return sums, np.empty(0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            largest = encoded.norms.max()
-            error = kernel.error_for(encoded.norms)
-            if not (
-                largest < FLOAT32_RANGE**2
-                and kernel.function.formula.bounds(kernel.function, largest)[0] < FLOAT32_RANGE
-            ):
-                sums[:], error[:] = 0, np.inf
-        return sums, error
+        return kernel.bounded(sums, encoded.norms) if with_error else (sums, np.empty(0))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
-from widemargin.kernels.base import Kernel, Spans, Tiles, running_total
+from widemargin.kernels.base import Spans, Tiles, running_total
+from widemargin.kernels.built_in import BuiltInKernel
 from widemargin.kernels.encoding import Encoded, Encoding, choose, in_float32
 from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.layouts import Packed, Rows, Sparse, pack_panels, pack_postings
@@ -16,19 +15,13 @@ from widemargin.machine.arrays import Array, aligned_empty
 from widemargin.machine.threads import parallel_ranges
 from widemargin.machine.vectors import routine
 
-OVERFLOW = (
-    "The dual coefficients or intercepts are not finite, because the kernel overflows on these rows. "
-    "Scale the features, or lower gamma or degree."
-)
-FLOAT32_RANGE = 1e12  # leaves room for multipliers and squares
-USELESS_ERROR = 1e-3
 MOST_BUCKETS = 2**16
 NO_INDICES, NO_SUMS = np.empty(0, np.int64), np.empty(0)
 NO_PLACES = np.empty(0, np.int32)
 WEIGHT_PADDING = 16
 
 
-class FusedKernel(Kernel):
+class FusedKernel(BuiltInKernel):
     def __init__(
         self,
         function: KernelFunction,
@@ -36,18 +29,13 @@ class FusedKernel(Kernel):
         dtype: str = "float64",
         stored: tuple[Encoding, Encoded] | None = None,
     ) -> None:
-        self.function, self.table, self.dtype = function, table, np.dtype(dtype)
+        self.table = table
         self.encoding, self.encoded = stored or choose(table, function, dtype)
         self.layout, self.rows = self.encoding.layout, self.encoded.rows
-        self.definite = function.formula.definite(function)
+        super().__init__(function, dtype, self.encoded.norms)
         self.parameters = Parameters.of(function, self.encoding.step**2)
         self.compiled_sweep = routine(sweep, self.layout, function.formula, dtype)
         self.no_values = np.empty(0, dtype)
-        self.largest_norm = float(self.encoded.norms.max())
-        with np.errstate(over="ignore", invalid="ignore"):
-            self.largest_value = float(function.formula.bounds(function, np.float64(self.largest_norm))[0])
-        if dtype == "float64" and not (self.largest_norm < 1e300 and self.largest_value < 1e300):
-            raise ValueError(OVERFLOW)
         # The same on every processor, so that choices made by cost are too.
         head, tail = (len(part.values) / len(table) for part in self.rows[:2])
         words = self.rows.head.values.itemsize / 4
@@ -55,21 +43,12 @@ class FusedKernel(Kernel):
         self.cycles += tail / 10 * self.layout.tail
 
     def error_for(self, norms: Array) -> Array:
-        """`error`, for other rows that have these norms."""
         whole = self.layout.dtype == "int32"
         exactly_stored = self.dtype == np.float64 or self.encoding.tolerance < 1e-10
         cancels = not (exactly_stored and whole) and not (self.dtype == np.float64 and self.layout.differences)
         units = self.function.rounding(norms, self.largest_norm, 1 if whole else self.table.row_length, cancels)
         error: Array = units * (np.finfo(self.dtype).eps / 2)
         return error
-
-    @cached_property
-    def scale(self) -> Array:  # type: ignore[override]
-        return self.function.scale(self.encoded.norms)
-
-    @cached_property
-    def error(self) -> Array:  # type: ignore[override]
-        return self.error_for(self.encoded.norms)
 
     def in_float32(self) -> FusedKernel | None:
         return rough_kernel(self.function, self.table, in_float32(self.encoding, self.encoded))
@@ -135,9 +114,4 @@ def rough_kernel(
     """The kernel at twice the speed, unless float32 lacks the range or the digits to be of use."""
     with np.errstate(over="ignore", invalid="ignore"):
         kernel = FusedKernel(function, table, "float32", stored)
-    sizes = (kernel.largest_value, function.gamma or 1.0, kernel.largest_norm**0.5 or 1.0)
-    if not all(1 / FLOAT32_RANGE < size < FLOAT32_RANGE for size in sizes):
-        return None
-    norms = kernel.encoded.norms[:: max(1, len(table) // 64)]
-    useful = np.count_nonzero(kernel.error_for(norms) <= USELESS_ERROR * function.scale(norms) ** 2)
-    return kernel if 2 * useful > len(norms) else None
+    return kernel if kernel.is_of_use() else None

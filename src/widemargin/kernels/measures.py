@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Kernels, padded, running_total
+from widemargin.kernels.built_in import FLOAT32_RANGE
 from widemargin.kernels.functions import Formula, KernelFunction
-from widemargin.kernels.fused import FLOAT32_RANGE, FusedKernel
+from widemargin.kernels.fused import FusedKernel
 from widemargin.kernels.stored import MatrixKernel, Store, gram_matrix
 from widemargin.kernels.sweep import Parameters
 from widemargin.kernels.table import Table

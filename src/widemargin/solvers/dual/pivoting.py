@@ -60,15 +60,21 @@ def solve_block(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, 
     residual = active.target[chosen] - active.f[chosen >> active.shift]
     limits = (active.lo[chosen], active.hi[chosen], active.group[chosen])
     block = Block(tile, residual, active.beta[chosen], *limits, np.zeros(len(chosen)))
-    room = min(len(chosen), largest_basis)
+    blocks.steps[job], outgrown = solve(block, tolerance, most_steps, largest_basis)
+    active.beta[chosen] = block.beta
+    return outgrown
+
+
+def solve(block: Block, tolerance: float, most_steps: int, largest_basis: int) -> tuple[int, bool]:
+    """Solve in place. Returns the steps taken, and whether the basis grew too large."""
+    room = min(len(block.beta), largest_basis)
     basis = Basis(np.empty((room, room)), np.empty(room + 3, np.int64), np.zeros(1, np.int64), np.zeros(2, np.int64))
     steps, outcome = 0, UNFINISHED
     while outcome == UNFINISHED and steps < most_steps:
         stop_if_abandoned()
-        taken, outcome = pivot(block, basis, tolerance, most_steps - steps, np.empty((3, len(chosen) + 3)))
+        taken, outcome = pivot(block, basis, tolerance, most_steps - steps, np.empty((3, len(block.beta) + 3)))
         steps += taken
-    active.beta[chosen], blocks.steps[job] = block.beta, steps
-    return outcome == OUTGROWN
+    return steps, outcome == OUTGROWN
 
 
 @jit(reorder=True, allocates=False)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.kernels.base import Kernels
-from widemargin.kernels.fused import FLOAT32_RANGE
+from widemargin.kernels.built_in import FLOAT32_RANGE
 from widemargin.kernels.measures import ResidentKernel
 from widemargin.machine.arrays import Array
 from widemargin.solvers.dual import rowwise
