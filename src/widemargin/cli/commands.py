@@ -83,6 +83,7 @@ def train(**given: Any) -> None:
 @option("--decision-values", is_flag=True, help="Add the decision function's values.")
 @option("-t", "--target", metavar="COLUMN", help=TARGET_HELP)
 @option("--jobs", type=click.IntRange(1), metavar="N", help="Threads. Default: all.")
+@options.device
 @options.as_json
 @scheduler
 @options.reading

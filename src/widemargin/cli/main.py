@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from widemargin.cli.commands import COMMANDS, examples
+from widemargin.cuda import NoGpuError
 
 # Each is `main(argv)` of a module in `originals`, which parses its own arguments as the original does.
 _ORIGINAL_COMMANDS = {
@@ -54,7 +55,7 @@ class _Program(click.Group):
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else _one_line(error)
             raise click.ClickException(cause) from error
-        except (ValueError, ImportError, MemoryError) as error:
+        except (ValueError, ImportError, MemoryError, NoGpuError) as error:
             raise click.ClickException(_one_line(error) or type(error).__name__) from error
 
 

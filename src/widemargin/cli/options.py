@@ -117,6 +117,7 @@ def columns(name: str, text: str) -> Callable[[Any], Any]:
 
 option = click.option
 as_json = option("--json", is_flag=True, help="Print the results as JSON.")
+device = option("--device", type=click.Choice(["cpu", "cuda"]), help="cuda is an NVIDIA GPU. Default: cpu.")
 reading = together(
     click.argument("path", metavar="DATA"),
     option("--format", type=click.Choice(["csv", "parquet", "libsvm"]), help="Default: what the file starts like."),
@@ -152,6 +153,7 @@ parameters = together(
     option("--tol", type=float, help="The violation of optimality to accept."),
     option("--max-time", type=float, metavar="SECONDS", help="For each fit."),
     option("--jobs", "n_jobs", type=int, metavar="N", help="Threads. Default: all."),
+    device,
     option("--set", "settings", metavar="NAME=VALUE", multiple=True, callback=assignments, help="Any other parameter."),
     as_json,
 )

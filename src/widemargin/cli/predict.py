@@ -36,12 +36,13 @@ def run(
     probabilities: bool,
     decision_values: bool,
     jobs: int | None,
+    device: str | None,
     json: bool,
 ) -> None:
     if json and output == "-":
         raise ValueError("--json takes standard output, so name a file for the predictions with -o.")
     refuse_overwrite(output, model_path, source.path)
-    saved, tally, count = load(model_path), None, 0
+    saved, tally, count = load_on(model_path, device or "cpu"), None, 0
     if probabilities and not hasattr(getattr(saved, "estimator", saved), "predict_proba"):
         raise ValueError(f"{model_path} gives no probabilities. Train a classifier with --probability.")
     if decision_values and not hasattr(getattr(saved, "estimator", saved), "decision_function"):
@@ -92,6 +93,17 @@ def predicted_chunk(
         truth, known = model.target.read(rows)
     table, gaps = with_columns(rows.table, added), model.features.gaps(raw)
     return Predicted(table, model.target.task, gaps, truth[known], added["prediction"][known])
+
+
+def load_on(path: str, device: str) -> Any:
+    """A saved model that predicts on this device, wherever it was fitted."""
+    saved = load(path)
+    estimator = getattr(saved, "estimator", saved)
+    if hasattr(svm := getattr(estimator, "_final_estimator", estimator), "device"):
+        svm.device = device
+    elif device != "cpu":
+        raise ValueError(f"{path} is a linear model, which runs on the CPU only. Leave out --device.")
+    return saved
 
 
 def as_table_model(saved: Any, rows: Rows, target: str | None) -> TableModel:

@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from widemargin.analysis import display
 from widemargin.analysis.margins import NOT_AS_FITTED, margin_report
-from widemargin.cli.predict import as_table_model
+from widemargin.cli.predict import as_table_model, load_on
 from widemargin.cli.reading import Source
 from widemargin.cli.writing import counted, print_json, say, table_writer
 from widemargin.formats.files import refuse_overwrite
-from widemargin.persistence.model_files import load
 
 IN_TARGET_UNITS = ("residual", "margin", "slack")
 
@@ -20,7 +19,7 @@ IN_TARGET_UNITS = ("residual", "margin", "slack")
 def run(model_path: str, source: Source, *, output: str | None, target: str | None, top: int, json: bool) -> None:
     if output is not None:
         refuse_overwrite(output, model_path, source.path)
-    saved, rows = load(model_path), source.read()
+    saved, rows = load_on(model_path, "cpu"), source.read()
     model = as_table_model(saved, rows, target)
     if not hasattr(getattr(model.estimator, "_final_estimator", model.estimator), "kernel"):
         raise ValueError(f"{model_path} is a linear model, which keeps no multipliers. Train it with --kernel linear.")

@@ -39,6 +39,7 @@ class KernelEstimator(VersionedState, Exportable, Estimator, metaclass=ABCMeta):
         "shrinking": ["boolean"],
         "cache_size": [Interval(Real, 0, None, closed="neither"), None],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "device": [StrOptions({"cpu", "cuda"})],
     }
     _model: Model
 
@@ -50,7 +51,7 @@ class KernelEstimator(VersionedState, Exportable, Estimator, metaclass=ABCMeta):
         """Check the targets and weights of rows that have been checked."""
 
     def _settings(self) -> Settings:
-        return Settings(self.kernel, self.gamma, self.coef0, self.degree, self.shrinking, self.cache_size)
+        return Settings(self.kernel, self.gamma, self.coef0, self.degree, self.shrinking, self.cache_size, self.device)
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
         self._validate_params()
@@ -97,6 +98,13 @@ class KernelEstimator(VersionedState, Exportable, Estimator, metaclass=ABCMeta):
     def _sign(self) -> int:
         """With two classes, scikit-learn makes the second one positive."""
         return -1 if len(self._model.counts) == 2 else 1
+
+    @property
+    def _predictor(self) -> Model:
+        """The model on the device that is asked for now, which need not be where it was fitted."""
+        if self.device != "cpu":
+            self._validate_params()
+        return self._model.on(self.device)
 
     def _warn(self) -> None:
         if self.fit_status_:

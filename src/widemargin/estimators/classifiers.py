@@ -74,8 +74,8 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         X = self._new_rows(X)
         with threads(self.n_jobs):
             if len(self.classes_) == 2:
-                return -self._model.decisions(X)[:, 0]
-            return self._model.scores(X) if self.decision_function_shape == "ovr" else self._model.decisions(X)
+                return -self._predictor.decisions(X)[:, 0]
+            return self._predictor.scores(X) if self.decision_function_shape == "ovr" else self._predictor.decisions(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
@@ -91,11 +91,11 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
             return X.apply(self._predict_codes)
         with threads(self.n_jobs):
             if self._model.sigmoids is not None:
-                scores = self._model.probabilities(X) * self.class_weight_
+                scores = self._predictor.probabilities(X) * self.class_weight_
             elif self.break_ties and len(self.classes_) > 2:
-                scores = self._model.scores(X)
+                scores = self._predictor.scores(X)
             else:
-                return self._model.classes(X)
+                return self._predictor.classes(X)
         codes: Array = scores.argmax(axis=1)
         return codes
 
@@ -112,7 +112,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         if self._model.sigmoids is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
         with threads(self.n_jobs):
-            return self._model.probabilities(X)
+            return self._predictor.probabilities(X)
 
     @available_if(_offers_probabilities)
     @lazy_on_dask
@@ -175,6 +175,7 @@ class SVC(KernelClassifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 
@@ -233,6 +234,7 @@ class NuSVC(KernelClassifier):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 

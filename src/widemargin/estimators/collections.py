@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.estimators.validation import FLOATS
+from widemargin.estimators.validation import FLOATS, on_host
 from widemargin.machine.arrays import Matrix
 from widemargin.machine.extras import require
 
@@ -67,12 +67,15 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 def eager_on_dask(score: Any) -> Any:
-    """Makes scikit-learn's `score` compute lazy predictions, whose length it could not know for a data frame."""
+    """Makes scikit-learn's `score` compute lazy predictions, whose length it could not know for a data frame.
+
+    It also lets the targets be CuPy's.
+    """
 
     @functools.wraps(score)
     def dispatch(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         if not is_dask(X):
-            return score(self, X, y, sample_weight)
+            return score(self, X, on_host(y), on_host(sample_weight))
         predicted, y, sample_weight = (v.compute() if is_dask(v) else v for v in (self.predict(X), y, sample_weight))
         return score(SimpleNamespace(predict=lambda _: predicted), None, y, sample_weight)
 

@@ -34,7 +34,10 @@ PARTS = {
         n_jobs : int or None, default=None
             Threads to use. None and -1 mean all that the process is allowed. The result does not depend on it.
         verbose : bool, default=False
-            Whether to show a progress bar and a closing summary on standard error.""",
+            Whether to show a progress bar and a closing summary on standard error.
+        device : {"cpu", "cuda"}, default="cpu"
+            Where to fit and predict. "cuda" needs an NVIDIA GPU, CuPy and a built-in kernel. It may be changed after
+            fitting.""",
     "classifier_parameters": """
         probability : bool, default=False
             Whether to fit `predict_proba`, by cross-validation. `predict` then follows the probabilities.

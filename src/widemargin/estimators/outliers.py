@@ -61,6 +61,7 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 
@@ -87,7 +88,7 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         """Negative for outliers."""
         X = self._new_rows(X)
         with threads(self.n_jobs):
-            return self._model.decisions(X)[:, 0]
+            return self._predictor.decisions(X)[:, 0]
 
     @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
@@ -100,4 +101,4 @@ class OneClassSVM(OutlierMixin, KernelEstimator):
         """−1 for outliers, and 1 for the rest."""
         X = self._new_rows(X)
         with threads(self.n_jobs):
-            return np.where(self._model.classes(X), -1, 1).astype(np.intp)
+            return np.where(self._predictor.classes(X), -1, 1).astype(np.intp)

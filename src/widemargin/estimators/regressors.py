@@ -42,7 +42,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):
         """The fitted function at each row."""
         X = self._new_rows(X)
         with threads(self.n_jobs):
-            return self._model.decisions(X)[:, 0]
+            return self._predictor.decisions(X)[:, 0]
 
 
 @with_shared_docs
@@ -90,6 +90,7 @@ class SVR(KernelRegressor):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 
@@ -139,6 +140,7 @@ class NuSVR(KernelRegressor):
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 

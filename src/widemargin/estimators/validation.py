@@ -16,6 +16,11 @@ from widemargin.training.remote import RemoteRows
 FLOATS = (np.float64, np.float32)
 
 
+def on_host(array: Any) -> Any:
+    """A CuPy array or sparse matrix as NumPy's or SciPy's, and anything else as it is."""
+    return array.get() if type(array).__module__.startswith("cupy") else array
+
+
 def check_rows(estimator: Any, X: Any, *, fitting: bool) -> Matrix:
     """X as a finite array or CSR matrix of floats. Fitting records its width and names; after, they must match."""
     # scikit-learn's own check takes longer than a small prediction, so the commonest input skips it.
@@ -35,12 +40,13 @@ def check_rows(estimator: Any, X: Any, *, fitting: bool) -> Matrix:
     if isinstance(X, RemoteRows):
         check_rows(estimator, X.blank, fitting=fitting)
         return X
-    return validate_data(estimator, X, reset=fitting, accept_sparse="csr", dtype=FLOATS)
+    return validate_data(estimator, on_host(X), reset=fitting, accept_sparse="csr", dtype=FLOATS)
 
 
 def check_column(estimator: Any, y: Any, rows: int) -> Array:
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    y = on_host(y)
     column: Array = y if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iuf" else column_or_1d(y, warn=True)
     if len(column) != rows:
         check_consistent_length(range(rows), column)
@@ -61,7 +67,7 @@ def check_weights(sample_weight: Any, rows: int) -> Array:
         return np.ones(rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = check_array(on_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
     if not (weights > 0).any():

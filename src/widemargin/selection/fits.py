@@ -110,6 +110,9 @@ class Decided(Model):
         coef = np.empty((max(1, classes - 1), 0))
         return cls(np.dot, nothing, nothing, counts, coef, fit.fits.bias, sigmoids=fit.sigmoids)
 
+    def on(self, device: str) -> Model:
+        return self
+
     def decide(self, X: Any) -> Array:
         return np.asarray(X)
 

@@ -20,6 +20,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_method_params, _num_samples
 
 from widemargin.estimators.reporting import TrivialModelWarning
+from widemargin.estimators.validation import on_host
 from widemargin.machine.threads import threads
 from widemargin.selection.grids import natural_axes, search_outwards, warn_of_edges
 from widemargin.selection.notices import each_warning_once, progress_of
@@ -111,8 +112,8 @@ class SharedSearch(BaseSearchCV):
             if final_svm(self.estimator) is None or (getattr(self, "_skl_callbacks", None) and not is_special):
                 super().fit(X, y, **params)
             else:
-                X, y = indexable(X, y)
-                self._search(X, y, params)
+                X, y = indexable(on_host(X), on_host(y))
+                self._search(X, y, {name: on_host(each) for name, each in params.items()})
         return self
 
     def _search(self, X: Any, y: Any, params: dict[str, Any]) -> None:

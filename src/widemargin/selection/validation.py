@@ -16,6 +16,7 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils._param_validation import validate_params
 
+from widemargin.estimators.validation import on_host
 from widemargin.kernels.custom import count_rows
 from widemargin.machine.arrays import Array
 from widemargin.selection.notices import each_warning_once, progress_of
@@ -73,7 +74,7 @@ def cross_val_score(
     with each_warning_once():
         if is_ordinary(estimator, groups, params):
             return np.asarray(model_selection.cross_val_score(**arguments))
-        X, y = indexable(X, y)
+        X, y = indexable(on_host(X), on_host(y))
         splits = splits_of(check_cv(cv, y, classifier=is_classifier(estimator)), X, y, {"groups": groups})
         judge = Scoring(check_scoring(estimator, scoring=scoring), error_score)
         study = Study(X, y, judge, params or {}, raise_errors=error_score == "raise")
@@ -111,7 +112,7 @@ def cross_val_predict(
     with each_warning_once():
         if is_ordinary(estimator, groups, params):
             return model_selection.cross_val_predict(**arguments)
-        X, y = indexable(X, y)
+        X, y = indexable(on_host(X), on_host(y))
         splits = splits_of(check_cv(cv, y, classifier=is_classifier(estimator)), X, y, {"groups": groups})
         held_out = np.concatenate([split.test for split in splits if split.test is not None])
         if not _check_is_permutation(held_out, count_rows(X)):
@@ -161,7 +162,7 @@ def permutation_test_score(
     with each_warning_once():
         if is_ordinary(estimator, groups, params) or y is None:
             return cast(tuple[float, Array, float], model_selection.permutation_test_score(**arguments))
-        X, y, groups = indexable(X, y, groups)
+        X, y, groups = indexable(on_host(X), on_host(y), groups)
         cv, random = check_cv(cv, y, classifier=is_classifier(estimator)), check_random_state(random_state)
         study = Study(X, y, Scoring(check_scoring(estimator, scoring=scoring), "raise"), params or {})
         rows, folds, means = np.arange(count_rows(X)), cv.get_n_splits(X, y, groups), []

@@ -21,7 +21,6 @@ from widemargin.training.primal_start import primal_start, suits
 from widemargin.training.sources import Source
 from widemargin.training.tasks import Fits, Tasks
 
-BATCH_ENTRIES = 2**15
 POLISHED_ROWS = 256  # a data set this small is cheaply taken to its exact optimum
 
 
@@ -30,6 +29,14 @@ class Fitter:
     source: Source
     control: Control
     shrinking: bool = True
+
+    @property
+    def state(self) -> type[MemoryState]:
+        if self.source.device == "cuda":
+            from widemargin.cuda.state import CudaState
+
+            return CudaState
+        return MemoryState
 
     def fit(self, form: Formulation, tasks: Tasks, start: Array | None = None) -> Fits:
         """`start` has a coefficient for each entry, from some earlier fit."""
@@ -43,7 +50,7 @@ class Fitter:
                 duals = starts.from_coefficients(duals, start[tasks.offsets[ends[0]] : tasks.offsets[ends[1]]])
             return form.read(batch, self.solve(duals))
 
-        batches, kernels = cut_into_batches(tasks.sizes), self.source.kernels
+        batches, kernels = cut_into_batches(tasks.sizes, self.state.batch_entries), self.source.kernels
         entries = {ends: tasks.offsets[ends[1]] - tasks.offsets[ends[0]] for ends in batches}
         alone = self.source.ceiling is not None or not all(kernel.reentrant for kernel in kernels if kernel)
         share = 0 if alone or len(batches) == 1 else tasks.offsets[-1] / (2 * thread_count())
@@ -61,13 +68,13 @@ class Fitter:
 
     def solve(self, duals: Duals, is_near: bool = False) -> Solutions:
         kernels = self.source.kernels
-        state = MemoryState(kernels, duals, self.source.workspace, self.shrinking)
+        state = self.state(kernels, duals, self.source.workspace, self.shrinking)
         return solve(state, self.control, polish=len(kernels.exact.scale) <= POLISHED_ROWS, is_near=is_near)
 
 
-def cut_into_batches(sizes: Array) -> list[tuple[int, int]]:
+def cut_into_batches(sizes: Array, entries: int) -> list[tuple[int, int]]:
     """Runs of tasks with enough entries to hide Python's overhead. A task that has so many is on its own."""
     if len(sizes) == 1:
         return [(0, 1)]
-    cuts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_ENTRIES) | (sizes[:-1] >= BATCH_ENTRIES)) + 1
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // entries) | (sizes[:-1] >= entries)) + 1
     return list(pairwise([0, *cuts.tolist(), len(sizes)]))

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -118,15 +118,17 @@ class FoldFit:
     def decisions(self, rows: Array) -> Array:
         """(rows, pairs), for any rows of the data set, and right to well within `tol`."""
         (kernel, rough), coef, bias = self.fitter.source.kernels, self.fits.coef, self.fits.bias
-        if not isinstance(kernel, MatrixKernel):
+        on_gpu = self.fitter.source.device == "cuda"  # where the rows are already
+        if not (on_gpu or isinstance(kernel, MatrixKernel)):
             return self.model.decisions(take_rows(self.X, rows))
         if (
             rough and rough.error.max() * np.sqrt(self.tasks.total(coef * coef).max()) < self.job.tol
         ):  # as roundings add
-            kernel = cast(MatrixKernel, rough)
+            kernel = rough
         if isinstance(kernel, ResidentKernel) and len(bias) > 1 and kernel.store.segment.any():
             return self.by_class(kernel, rows) + bias
-        order, used = np.argsort(kernel.store.segment[rows], kind="stable"), coef != 0
+        segments = kernel.store.segment[rows] if isinstance(kernel, MatrixKernel) else rows
+        order, used = np.argsort(segments, kind="stable"), coef != 0
         targets = Spans.between(np.tile(rows[order], len(bias)), np.arange(len(bias) + 1) * len(rows))
         sums, values = np.repeat(bias, len(rows)), np.empty((len(rows), len(bias)))
         kernel.add_products(targets, Spans.selected(used, self.tasks.rows, self.tasks.offsets), coef[used], sums)
@@ -151,13 +153,14 @@ def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Excep
     """
     shared = SharedKernels(X, [fold.data for fold in dict.fromkeys(job.fold for job in jobs)])
     kernels = [shared.resolve(job.settings, job.fold.data) for job in jobs]
-    for family in grouped(range(len(jobs)), lambda n: (getattr(kernels[n], "measure", 0), jobs[n].settings.cache_size)):
+    stores = [(job.settings.cache_size, job.settings.device) for job in jobs]
+    for family in grouped(range(len(jobs)), lambda n: (getattr(kernels[n], "measure", 0), stores[n])):
         users = grouped(family, kernels.__getitem__)
         members = [kernels[numbers[0]] for numbers in users]
         for kernel, numbers in zip(members, users, strict=True):
             began = time.perf_counter()
             try:
-                source = shared.source(kernel, members, len(family), jobs[family[0]].settings.cache_size)
+                source = shared.source(kernel, members, len(family), jobs[family[0]].settings)
             except refusals(kernel) as error:
                 yield from ((n, error) for n in numbers)
                 continue

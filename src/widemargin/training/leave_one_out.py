@@ -47,7 +47,7 @@ class LeaveOneOut:
         self.form, self.data, self.progress = form, data, control.progress
         kernel, rows = settings.resolve(data.X, data.weights)
         self.tasks = tasks = data.tasks()
-        source = Source.of(kernel, rows, data.segments, int(tasks.sizes.max()), settings.cache_size)
+        source = Source.of(kernel, rows, data.segments, int(tasks.sizes.max()), settings.cache_size, settings.device)
         self.fitter = Fitter(source, replace(control, progress=Progress()), settings.shrinking)
         self.fits, self.definite = self.fitter.fit(form, tasks), source.is_definite(np.unique(tasks.rows))
         self.certificates = list(self.fits.certificates(self.definite))
@@ -56,7 +56,11 @@ class LeaveOneOut:
             finer = replace(self.fitter, control=replace(self.fitter.control, tol=FINER * control.tol))
             refined = finer.fit(form, tasks, self.fits.coef)
             self.fits = refined if refined.violation.max() <= control.tol else self.fits
-        self.model, self.bound, self.solved = assemble(kernel, data, tasks, self.fits), bounds(tasks, C), 0
+        self.model, self.bound, self.solved = (
+            assemble(kernel, data, tasks, self.fits).on(settings.device),
+            bounds(tasks, C),
+            0,
+        )
         self.block = blocks_of(kernel, rows)
         self.pair = tasks.spread(np.arange(len(tasks.sizes)))
         self.side = 2 * self.pair + (tasks.y < 0)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from widemargin import cuda
 from widemargin.kernels.base import running_total
 from widemargin.kernels.custom import count_rows, evaluate, take_rows
 from widemargin.kernels.expansion import Expansion
@@ -53,6 +54,15 @@ class Model:
         """Leaves out what was packed for this processor."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def on(self, device: str) -> Model:
+        """The same model, with its kernel values computed on that device."""
+        return self.on_gpu if device == "cuda" else self
+
+    @cached_property
+    def on_gpu(self) -> Model:
+        cuda.require(self.kernel)
+        return CudaModel(**self.__getstate__())
+
     @property
     def is_linear(self) -> bool:
         return isinstance(self.kernel, KernelFunction) and self.kernel.name == "linear"
@@ -65,17 +75,20 @@ class Model:
     def table(self) -> Table:
         return Table.of(self.vectors)
 
-    @cached_property
-    def expansion(self) -> Expansion:
+    def expand(self, rough: bool) -> Any:
+        """An `Expansion`, or None if a rough one would be of no use."""
         assert isinstance(self.kernel, KernelFunction)
-        return Expansion(FusedKernel(self.kernel, self.table), self.offsets, self.coef)
+        kernel = (rough_kernel if rough else FusedKernel)(self.kernel, self.table)
+        return kernel and Expansion(kernel, self.offsets, self.coef)
 
     @cached_property
-    def rough_expansion(self) -> Expansion:
+    def expansion(self) -> Any:
+        return self.expand(rough=False)
+
+    @cached_property
+    def rough_expansion(self) -> Any:
         """In float32, where that is of use."""
-        assert isinstance(self.kernel, KernelFunction)
-        kernel = rough_kernel(self.kernel, self.table) if 1e-12 < self.mass.min() <= self.mass.max() < 1e12 else None
-        return Expansion(kernel, self.offsets, self.coef) if kernel else self.expansion
+        return (1e-12 < self.mass.min() <= self.mass.max() < 1e12 and self.expand(rough=True)) or self.expansion
 
     @cached_property
     def sides(self) -> Array:
@@ -187,3 +200,12 @@ def restricted(X: Matrix, features: Array) -> Matrix:
         return X[:, features]
     place = np.minimum(features.searchsorted(X.indices), len(features) - 1)
     return type(X)((X.data * (features[place] == X.indices), place, X.indptr), shape=(X.shape[0], len(features)))
+
+
+class CudaModel(Model):
+    def expand(self, rough: bool) -> Any:
+        from widemargin.cuda import expansion, kernel
+
+        assert isinstance(self.kernel, KernelFunction)
+        made = (kernel.rough_kernel if rough else kernel.CudaKernel)(self.kernel, expansion.rows_of(self.vectors))
+        return made and expansion.CudaExpansion(made, self.offsets, self.coef)

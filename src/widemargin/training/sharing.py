@@ -65,13 +65,15 @@ class SharedKernels:
             for fold in self.folds
         )
 
-    def source(self, kernel: KernelChoice, family: Sequence[Any], fits: int, cache_size: float | None) -> Source:
+    def source(self, kernel: KernelChoice, family: Sequence[Any], fits: int, settings: Settings) -> Source:
         """Ask for the kernels of a `family`, which have one measure and serve so many `fits`, in turn.
 
         Each takes over the memory of the one before.
         """
-        if not isinstance(kernel, KernelFunction):
-            return Source.of(kernel, self.X, self.classes, self.largest_task, cache_size)
+        cache_size, built_in = settings.cache_size, isinstance(kernel, KernelFunction)
+        if not isinstance(kernel, KernelFunction) or settings.device == "cuda":
+            rows = self.table if built_in else self.X
+            return Source.of(kernel, rows, self.classes, self.largest_task, cache_size, settings.device)
         if kernel == family[0]:
             self.measures = None
             if self.worth_storing(family, fits, cache_size):

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from widemargin import cuda
 from widemargin.kernels.base import Kernel, Kernels, Spans, padded
 from widemargin.kernels.custom import CallableKernel, GramFunction, check_symmetric, count_rows, evaluate
 from widemargin.kernels.functions import KernelFunction
@@ -36,18 +37,23 @@ class Source:
     kernels: Kernels
     ceiling: int | None = None
     workspace: Workspace = field(default_factory=lambda: Workspace(LARGEST_TILE))
+    device: str = "cpu"
 
     @classmethod
-    def of(cls, kernel: KernelChoice, X: Any, classes: Array, largest: int, cache_size: float | None) -> Source:
+    def of(
+        cls, kernel: KernelChoice, X: Any, classes: Array, largest: int, cache_size: float | None, device: str = "cpu"
+    ) -> Source:
         """For tasks of up to `largest` rows, from one or two of the `classes`. A built-in kernel takes a `Table`."""
         ceiling = None if cache_size is None else memory.budget(cache_size)
-        if isinstance(kernel, KernelFunction):
+        if device == "cuda":
+            kernels = on_gpu(kernel, X, classes, largest, ceiling)
+        elif isinstance(kernel, KernelFunction):
             kernels = built_in(kernel, X, classes, largest, ceiling)
         elif callable(kernel):
             kernels = Kernels(user_defined(kernel, X, classes, largest, ceiling))
         else:
             kernels = Kernels(given(np.ascontiguousarray(X, np.float64)))
-        return cls(kernels, ceiling, workspace_under(ceiling))
+        return cls(kernels, ceiling, workspace_under(ceiling), device)
 
     def is_definite(self, rows: Array) -> bool:
         """A user's kernel is taken to be positive semidefinite if a sample of these rows shows nothing else."""
@@ -83,6 +89,14 @@ def built_in(function: KernelFunction, table: Table, classes: Array, largest: in
     if rough := exact.in_float32():
         return Kernels(exact, cached(rough, classes, largest, ceiling))
     return Kernels(cached(exact, classes, largest, ceiling))
+
+
+def on_gpu(kernel: KernelChoice, table: Table, classes: Array, largest: int, ceiling: int | None) -> Kernels:
+    cuda.require(kernel)
+    from widemargin.cuda.kernel import kernels_of
+
+    assert isinstance(kernel, KernelFunction)
+    return kernels_of(kernel, table, classes, largest > SMALL_TASK, None if ceiling is None else ceiling // 2)
 
 
 def cached(kernel: Kernel, classes: Array, largest: int, ceiling: int | None) -> Kernel:

@@ -32,6 +32,7 @@ class Settings:
     degree: int = 3
     shrinking: bool = True
     cache_size: float | None = None
+    device: str = "cpu"
 
     def resolve(self, X: Any, weights: Array) -> tuple[KernelChoice, Any]:
         """The kernel with its `gamma` worked out, and the rows in the form that it reads."""
@@ -107,9 +108,11 @@ def train(
 
 def kernel_source(data: Data, settings: Settings, tasks: Tasks) -> tuple[KernelChoice, Source]:
     if isinstance(data.X, RemoteRows):
+        if settings.device != "cpu":
+            raise ValueError("device='cuda' needs the rows in memory, and these are on a cluster. Use device='cpu'.")
         return data.X.kernel_source(settings, data.weights)
     kernel, rows = settings.resolve(data.X, data.weights)
-    return kernel, Source.of(kernel, rows, data.segments, int(tasks.sizes.max()), settings.cache_size)
+    return kernel, Source.of(kernel, rows, data.segments, int(tasks.sizes.max()), settings.cache_size, settings.device)
 
 
 def coefficient_rows(data: Data, tasks: Tasks) -> Array:
