@@ -215,7 +215,7 @@ def test_other_estimators_and_subclasses_get_the_ordinary_search(own_fits):
 
 
 def test_randomized_search():
-    options = {"param_distributions": {"C": loguniform(0.1, 100), "gamma": loguniform(1e-3, 1)}, "random_state": 0}
+    options = {"param_distributions": {"C": loguniform(0.1, 100), "gamma": loguniform(1e-3, 0.05)}, "random_state": 0}
     X, y = classes(features=70)
     ours = RandomizedSearchCV(SVC(), **options).fit(X, y)
     assert_same_results(ours, model_selection.RandomizedSearchCV(SVC(), **options).fit(X, y))

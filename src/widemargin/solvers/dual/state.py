@@ -155,9 +155,9 @@ class MemoryState:
             self.active, stayed = before, self.segments.zeros(len(before.rows), bool)
             stayed[kept] = True
             away, offsets = self.segments.select(~stayed, before.offsets)
-            f = before.f[away]
+            f = self.segments.zeros(len(away), float)
             self.add_change(Spans.between(before.rows[away], offsets), self.weights - settled, f)
-            before.f[away] = f
+            before.f[away] += f
         self.idle[:] = self.sizes
         return shrunk
 
