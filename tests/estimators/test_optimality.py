@@ -110,6 +110,12 @@ def test_problems_of_many_blocks(name, shrinking, device):
     assert_optimal(getattr(widemargin, name)(cache_size=8, shrinking=shrinking, **device).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize(("rows", "cache_size"), [(250, 0.5), (2000, 33)])
+def test_costly_rows_that_outgrow_their_room(rows, cache_size):
+    X, y = blobs(rows, features=100, spread=8)
+    assert_optimal(SVC(cache_size=cache_size).fit(X, y), X, y)
+
+
 def test_a_tolerance_far_below_float32(device):
     X, y = blobs(1500, spread=1.5)
     assert_optimal(SVC(C=10, tol=1e-9, **device).fit(X, y), X, y)

@@ -22,7 +22,7 @@ CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|
 def awkward_rows(rng):
     n, d = (
         rng.choice([2, 3, 7, 30, 100, 270, 420, 700], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.08, 0.04]),
-        rng.choice([1, 2, 5, 20]),
+        rng.choice([1, 2, 5, 20, 100], p=[0.23, 0.23, 0.23, 0.23, 0.08]),
     )
     y = rng.permutation(n) % min(n, rng.choice([2, 2, 3, 5]))
     X = rng.normal(size=(n, d)) + rng.choice([0, 1, 5]) * rng.normal(size=(5, d))[y]
@@ -57,7 +57,7 @@ def problem(seed):
         "epsilon": [0.0, 0.1, 10.0],
         "tol": [1e-3, 1e-3, 1e-7],
         "shrinking": [True, True, False],
-        "cache_size": [None, None, None, 0.5],
+        "cache_size": [None, None, None, None, 0.5, 0.02],
         "class_weight": [None, None, "balanced"],
         "probability": [False] * 5 + [True],
     }

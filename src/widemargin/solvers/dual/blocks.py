@@ -49,7 +49,7 @@ def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspa
         sizes = np.minimum(sizes, SMALLEST_BLOCK + 2 * free.astype(np.int64))
     side = max(32, int(workspace.most_values**0.5) & -32)
     fitting: Array = np.minimum(sizes, side)
-    if kernel.cycles < COSTLY:
+    if kernel.cycles < COSTLY or side < SMALLEST_BLOCK:
         return fitting
     # SMO seldom wants a quarter of the rows, and ends its round if they do not fit.
     return np.where((rows <= min(COSTLY_WHOLE, 2 * side)) & ~pivots, rows, fitting)
