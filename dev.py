@@ -54,7 +54,7 @@ def lint() -> None:
 
 
 def docs() -> None:
-    run(program(prepared("docs"), "mkdocs"), "build", "--strict", "--quiet")
+    run(program(prepared("docs"), "mkdocs"), "build", "--strict")
 
 
 def wheel() -> None:

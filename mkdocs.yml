@@ -1,6 +1,5 @@
 site_name: widemargin
-theme: material
-exclude_docs: images/*.py
+theme: readthedocs
 markdown_extensions: [tables, fenced_code]
 plugins:
   - search

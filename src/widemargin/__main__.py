@@ -2,4 +2,5 @@
 
 from widemargin.cli.main import main
 
-main(prog_name="widemargin")
+if __name__ == "__main__":
+    main(prog_name="widemargin")

@@ -143,6 +143,7 @@ def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) 
                 jobs += [job_of(candidates[c], fold) for c in group]
                 owners += [(c, p, learned) for c in group]
 
+    latest: dict[int, tuple[Any, list[Array]]] = {}
     for number, fit in fit_jobs(X, jobs):
         if isinstance(fit, Exception):
             continue
@@ -150,10 +151,13 @@ def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) 
         estimator, (train, judged), inputs = copy.copy(candidates[c]), parts[p], None
         if blind and all(id(sample.source) in offsets for sample in judged):
             vars(estimator).update(learned, _model=Decided.like(fit))
+            solution = (fit.kernel, fit.fold, fit.fits.coef.tobytes(), fit.fits.bias.tobytes())
             try:
-                inputs = [fit.decisions(rows_of(sample)) for sample in judged]
+                if latest.get(p, (None,))[0] != solution:  # past some C, the solution stays as it is
+                    latest[p] = solution, [fit.decisions(rows_of(sample)) for sample in judged]
             except ValueError:
                 continue
+            inputs = latest[p][1]
         else:
             data = estimator._training_data(train.X(estimator), train.y, train.params.get("sample_weight"))
             estimator._adopt(fit.model, getattr(data.X, "shape", (len(data.weights),)))

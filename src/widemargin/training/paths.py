@@ -98,6 +98,12 @@ def best_scale(form: Formulation, tasks: Tasks, earlier: Reached) -> Array:
     return np.select([2 * fits.free > support, is_outgrown], [1.0, 0.0], np.clip(best, 1, ratio))
 
 
+def is_final(form: Formulation, earlier: Reached) -> bool:
+    """A solution with no multiplier at its upper bound is the solution for every larger C too."""
+    fits = earlier.fits
+    return not isinstance(form, NuTube) and not fits.status.any() and np.count_nonzero(fits.coef) == fits.free.sum()
+
+
 def reach_by_blocks(fitter: Fitter, form: Formulation, tasks: Tasks, earlier: Reached | None) -> Reached:
     start = None if earlier is None else earlier.fits.coef * tasks.spread(best_scale(form, tasks, earlier))
     return Reached(getattr(form, "C", 1.0), fitter.fit(form, tasks, start))
@@ -105,6 +111,10 @@ def reach_by_blocks(fitter: Fitter, form: Formulation, tasks: Tasks, earlier: Re
 
 def reach_resident(fitter: Fitter, form: Formulation, tasks: Tasks, earlier: Reached | None) -> Reached:
     """The earlier f scales with its multipliers, so the start costs no kernel values."""
+    if earlier is not None and is_final(form, earlier):
+        fits, widening = earlier.fits, getattr(form, "C", 1.0) - earlier.C
+        gap = fits.gap + widening * tasks.total(tasks.weight) * fits.violation  # at most
+        return earlier._replace(C=getattr(form, "C", 1.0), fits=fits._replace(gap=gap, steps=0 * fits.steps))
     duals, known = form.pose(tasks), None
     if earlier is not None and earlier.beta is not None and earlier.error is not None:
         scale = tasks.spread(best_scale(form, tasks, earlier))
