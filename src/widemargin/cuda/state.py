@@ -46,7 +46,7 @@ class CudaState(MemoryState):
     """Shrinks, verifies and certifies as the state in memory does, on CuPy's arrays."""
 
     segments = DeviceSegments()
-    batch_entries = 2**22
+    batch_entries = (2**22, 2**22)
 
     def __init__(self, kernels: Kernels, duals: Duals, workspace: Workspace, shrinking: bool = True) -> None:
         super().__init__(kernels, duals, workspace, shrinking)

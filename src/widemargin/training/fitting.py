@@ -50,7 +50,7 @@ class Fitter:
                 duals = starts.from_coefficients(duals, start[tasks.offsets[ends[0]] : tasks.offsets[ends[1]]])
             return form.read(batch, self.solve(duals))
 
-        batches, kernels = cut_into_batches(tasks.sizes, self.state.batch_entries), self.source.kernels
+        batches, kernels = cut_into_batches(tasks.sizes, *self.state.batch_entries), self.source.kernels
         entries = {ends: tasks.offsets[ends[1]] - tasks.offsets[ends[0]] for ends in batches}
         alone = self.source.ceiling is not None or not all(kernel.reentrant for kernel in kernels if kernel)
         share = 0 if alone or len(batches) == 1 else tasks.offsets[-1] / (2 * thread_count())
@@ -72,9 +72,10 @@ class Fitter:
         return solve(state, self.control, polish=len(kernels.exact.scale) <= POLISHED_ROWS, is_near=is_near)
 
 
-def cut_into_batches(sizes: Array, entries: int) -> list[tuple[int, int]]:
+def cut_into_batches(sizes: Array, fewest: int, most: int) -> list[tuple[int, int]]:
     """Runs of tasks with enough entries to hide Python's overhead. A task that has so many is on its own."""
     if len(sizes) == 1:
         return [(0, 1)]
+    entries = min(max(sizes.sum() // 8, fewest), most)  # several batches, for threads to share
     cuts = np.flatnonzero(np.diff(sizes.cumsum() // entries) | (sizes[:-1] >= entries)) + 1
     return list(pairwise([0, *cuts.tolist(), len(sizes)]))

@@ -42,7 +42,8 @@ class Workspace(threading.local):
 
 def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspace: Workspace) -> Array:
     """A step's cost grows with the block, and a round's with the active rows. Free variables work best together."""
-    sizes = np.minimum(np.maximum(16 * np.sqrt(rows), SMALLEST_BLOCK) + 1.3 * free, LARGEST_BLOCK)
+    by_rows = np.clip(16 * np.sqrt(rows), SMALLEST_BLOCK, 2 * LARGEST_BLOCK)
+    sizes = np.maximum(by_rows, np.minimum(by_rows + 1.3 * free, LARGEST_BLOCK))
     sizes = np.maximum(sizes, np.minimum(workspace.least_block, rows // 8))
     sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
     if kernel.has_cheap_products:

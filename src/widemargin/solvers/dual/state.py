@@ -34,8 +34,8 @@ class MemoryState:
 
     segments = Segments()
     fewest_to_shrink = 256
-    batch_entries = 2**15
-    """The rows of a batch that is large enough to hide a round's overhead."""
+    batch_entries = (2**13, 2**15)
+    """The fewest rows of a batch that hide a round's overhead, and the most that are of any gain."""
 
     def __init__(self, kernels: Kernels, duals: Duals, workspace: Workspace, shrinking: bool = True) -> None:
         self.kernels, self.shrinking, self.workspace = kernels, shrinking, workspace
