@@ -156,3 +156,9 @@ def test_scale_gamma_counts_weights_as_rows(name, layout):
     repeated = X.repeat(counts, axis=0)
     spread = X.shape[1] * repeated.var() if name == "rbf" else distances(name, repeated, repeated).mean()
     assert scale_gamma(name, Table.of(X), counts * 1.0) == pytest.approx(1 / spread, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "chi2"])
+def test_scale_gamma_is_one_where_the_weighted_rows_are_all_alike(name):
+    X, weights = np.array([[9.0], [1], [5], [5], [5], [5]]), np.array([0.0, 0, 2, 3, 0, 1])
+    assert scale_gamma(name, Table.of(X), weights) == 1

@@ -55,6 +55,7 @@ def mean_manhattan(table: Table, shares: Array) -> float:
     values, mass = np.r_[values, np.zeros(len(unstored))], np.r_[mass, unstored]
     columns = np.r_[columns, np.arange(len(unstored))]
     order = np.lexsort((values, columns))
+    order = order[mass[order] > 1e-13]  # a gap beside no weight would count for its rounding
     columns = columns[order]
     below = (mass[order].cumsum() - columns)[:-1]  # each earlier column has a mass of one
     return float(2 * (np.diff(values[order]) * (np.diff(columns) == 0) * below * (1 - below)).sum())
