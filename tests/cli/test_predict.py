@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import widemargin
-from widemargin.cli import reading
+from widemargin.cli.tables import delimited
 
 
 def cells(path):
@@ -30,7 +30,7 @@ def test_every_row_and_cell_is_kept_and_columns_are_matched_by_name(program, sho
 
 def test_chunks_give_the_same_predictions_and_scores(program, shop, monkeypatch):
     program("train shop.csv -t spend --folds 0")
-    monkeypatch.setattr(reading, "LONGEST_ROW", 400)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 400)
     scores = program.json("predict shop.wm shop.csv -o out.csv")["scores"]
     predicted = pd.read_csv("out.csv").prediction
     assert predicted.to_numpy() == pytest.approx(widemargin.load("shop.wm").predict(shop))
@@ -100,7 +100,7 @@ def test_a_model_from_python_predicts_and_reports(program, shop):
 
 def test_a_failure_in_a_late_row_leaves_the_earlier_output_whole(program, shop, monkeypatch):
     program("train shop.csv -t spend --folds 0")
-    monkeypatch.setattr(reading, "LONGEST_ROW", 400)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 400)
     Path("out.csv").write_text("earlier")
     Path("bad.csv").write_text(Path("shop.csv").read_text() + "1,a,Oslo,much,1,1\n")
     assert "row 122, column 'income': 'much'" in program.error("predict shop.wm bad.csv -o out.csv")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from widemargin.cli import reading
-from widemargin.cli.reading import Source
+from widemargin.cli.tables import delimited
+from widemargin.cli.tables.source import Source
 from widemargin.persistence.rows import Rows
 
 CLEAN = "kind,size,weight\nb,1.5,1200\na,-2.25,7\nb,3,15\n"
@@ -110,7 +110,7 @@ def test_standard_input_trains_the_same_model_as_the_file(program, shop):
 
 
 def test_row_numbers_are_the_files_own_across_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "LONGEST_ROW", 64)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 64)
     kinds = np.random.default_rng(0).choice(["", "  ", ",", "data"], 500)
     lines = [f"{number},x" if kind == "data" else kind for number, kind in enumerate(kinds, 3)]
     rows = read(tmp_path, "\n".join(["title", "line,other", *lines]), skip_rows=1)

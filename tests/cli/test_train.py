@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 import widemargin
-from widemargin.cli import job, train
+from widemargin.cli.commands import train
+from widemargin.cli.learning import job
 from widemargin.cli.options import KERNELS, MODELS
 
 

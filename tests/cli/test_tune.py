@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import widemargin
-from widemargin.cli import warming
+from widemargin.cli.commands import compile as warming
 
 PNG = b"\x89PNG"
 

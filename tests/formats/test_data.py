@@ -4,8 +4,8 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from widemargin.formats import lines
-from widemargin.formats.columns import distinct, narrowed
-from widemargin.formats.libsvm_data import read_chunks, read_data, with_width
+from widemargin.formats.columns import distinct, narrowed, with_width
+from widemargin.formats.libsvm_data import read_chunks, read_data
 
 
 @pytest.mark.parametrize("block", [7, 300, lines.BLOCK])

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from widemargin.cli.commands import COMMANDS, examples
+from widemargin.cli.arguments import COMMANDS, examples
 from widemargin.cuda import NoGpuError
 
 # Each is `main(argv)` of a module in `originals`, which parses its own arguments as the original does.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from widemargin.cli.reading import Source
+    from widemargin.cli.tables.source import Source
     from widemargin.persistence.table_model import Task
 
 # For each task, the usual choice comes first and the linear one last.
@@ -49,7 +49,7 @@ class Request:
 
 def take_source(options: dict[str, Any]) -> Source:
     """Remove the options that describe the input."""
-    from widemargin.cli.reading import Source
+    from widemargin.cli.tables.source import Source
 
     return Source(**{field.name: options.pop(field.name) for field in fields(Source)})
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from widemargin.cli.job import output_file
-from widemargin.cli.writing import say
+from widemargin.cli.console import say
+from widemargin.formats.files import atomic_write
 from widemargin.machine.extras import require
 
 
@@ -27,6 +27,6 @@ def picture_file(asked: str | None, usual: str, *inputs: str) -> Iterator[Callab
     kind, kinds = Path(path).suffix[1:].lower(), ("png", "svg", "pdf")
     if kind not in kinds:
         raise ValueError(f"{path}: a picture's name must end in one of .{', .'.join(kinds)}.")
-    with output_file(path, *inputs) as file:
+    with atomic_write(path, *inputs) as file:
         yield lambda draw: draw().savefig(file, format=kind, dpi=120)
     say(f"Saved {path}.")

@@ -62,3 +62,10 @@ def compacted(X: Matrix) -> tuple[Matrix, Array | None]:
         return X, None
     columns = distinct(X.indices)
     return narrowed(X, columns)[:, :-1], columns
+
+
+def with_width(X: Matrix, width: int) -> Matrix:
+    """A CSR matrix with empty columns added, or its last columns dropped."""
+    if X.shape[1] > width:
+        return X[:, :width]
+    return type(X)((X.data, X.indices, X.indptr), shape=(X.shape[0], width))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import gzip
 import os
 import shutil
+import stat
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, cast
+from typing import BinaryIO, TextIO, TypeAlias, cast
 
 FileName: TypeAlias = str | os.PathLike[str]
 
@@ -22,6 +23,11 @@ STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 def shown(path: FileName) -> str:
     """An input's name in a message."""
     return "standard input" if os.fspath(path) == "-" else os.fspath(path)
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(GZIP_MARK)) == GZIP_MARK
 
 
 @contextmanager
@@ -41,20 +47,26 @@ def open_input(path: FileName) -> Iterator[BinaryIO]:
 
 
 def refuse_overwrite(output: FileName, *inputs: FileName) -> None:
-    """Raise ValueError if `output` is one of `inputs` under any name, or is what standard input was taken from."""
+    """Raise ValueError if `output` is one of `inputs` under any name. `-` is the file behind the stream."""
+
+    def status(path: FileName, stream: TextIO) -> os.stat_result:
+        return os.fstat(stream.fileno()) if os.fspath(path) == "-" else Path(path).stat()
+
     for source in inputs:
         with suppress(OSError):  # what does not exist cannot be lost
-            status = os.fstat(sys.stdin.fileno()) if os.fspath(source) == "-" else Path(source).stat()
-            if Path(output).is_file() and os.path.samestat(status, Path(output).stat()):
-                raise ValueError(f"{output} is also an input, and would be overwritten. Name another output file.")
+            written = status(output, sys.stdout)
+            if stat.S_ISREG(written.st_mode) and os.path.samestat(status(source, sys.stdin), written):
+                name = shown(source) if os.fspath(output) == "-" else output
+                raise ValueError(f"{name} is also an input, and would be overwritten. Name another output file.")
 
 
 @contextmanager
-def atomic_write(path: FileName) -> Iterator[BinaryIO]:
+def atomic_write(path: FileName, *inputs: FileName) -> Iterator[BinaryIO]:
     """A file that replaces `path` only once the block has finished. Enter it before long work, to fail early.
 
-    Standard output (`-`), devices and pipes cannot be replaced, so they are written directly.
+    It must be none of the `inputs`. Standard output (`-`), devices and pipes are written directly.
     """
+    refuse_overwrite(path, *inputs)
     target = Path(path)
     if os.fspath(path) in ("-", "/dev/stdout"):
         sys.stdout.flush()

@@ -83,10 +83,3 @@ def read_chunks(path: FileName, first_index: int) -> Iterator[Rows]:
     with open_input(path) as file:
         for lines in Reader(file, shown(path)).chunks():
             yield Rows(lines, first_index, shown(path))
-
-
-def with_width(X: Matrix, width: int) -> Matrix:
-    """A CSR matrix with empty columns added, or its last columns dropped."""
-    if X.shape[1] > width:
-        return X[:, :width]
-    return type(X)((X.data, X.indices, X.indptr), shape=(X.shape[0], width))

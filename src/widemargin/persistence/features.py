@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from widemargin.formats.columns import narrowed
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.persistence.rows import Rows, meaning
 
@@ -119,11 +120,7 @@ class Indexed:
     def parse(self, rows: Rows) -> Matrix:
         if (X := rows.matrix) is None:
             raise ValueError(f"{rows.name} is a table, but the model was trained on LIBSVM text.")
-        places = self.indices.searchsorted(X.indices).clip(max=self.width - 1).astype(X.indptr.dtype)
-        known = self.indices[places] == X.indices
-        raw = sp.csr_array((X.data * known, places, X.indptr.copy()), shape=(len(rows), self.width))
-        raw.eliminate_zeros()
-        return raw
+        return narrowed(X, self.indices)[:, :-1]
 
     def gaps(self, raw: Matrix) -> tuple[Counter[str], Counter[str]]:
         return Counter(), Counter()

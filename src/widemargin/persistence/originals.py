@@ -15,8 +15,8 @@ from widemargin.estimators.linear import LinearSVC, LinearSVR
 from widemargin.estimators.outliers import OneClassSVM
 from widemargin.estimators.regressors import SVR, NuSVR
 from widemargin.formats import liblinear_model, libsvm_model
+from widemargin.formats.columns import with_width
 from widemargin.formats.files import FileName, atomic_write, shown
-from widemargin.formats.libsvm_data import with_width
 from widemargin.kernels.functions import KernelFunction
 from widemargin.machine.arrays import Array
 from widemargin.training.linear import LIBLINEAR_TYPES, LinearModel

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
 
+from widemargin.formats.columns import with_width
 from widemargin.machine.arrays import Array, Matrix
 
 NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null", "none", "?")
@@ -51,6 +53,14 @@ class Rows:
             return data
         table = pa.table(data)
         return cls("the table", table, np.arange(table.num_rows))
+
+    @classmethod
+    def joined(cls, chunks: list[Rows]) -> Rows:
+        table, lines = pa.concat_tables(each.table for each in chunks), np.concatenate([each.lines for each in chunks])
+        matrices = [each.matrix for each in chunks if each.matrix is not None]
+        width = max((each.shape[1] for each in matrices), default=0)
+        matrix = sp.vstack([with_width(each, width) for each in matrices], format="csr") if matrices else None
+        return replace(chunks[0], table=table, lines=lines, matrix=matrix)
 
     def __len__(self) -> int:
         return len(self.lines)

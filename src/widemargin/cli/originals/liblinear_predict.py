@@ -6,9 +6,9 @@ import numpy as np
 
 from widemargin.cli.originals.arguments import Arguments, command, require
 from widemargin.cli.originals.scores import labels_line, predict_file
-from widemargin.formats.files import atomic_write, refuse_overwrite
+from widemargin.formats.columns import with_width
+from widemargin.formats.files import atomic_write
 from widemargin.formats.liblinear_model import LiblinearModel, read_model
-from widemargin.formats.libsvm_data import with_width
 from widemargin.machine.arrays import Array, Matrix
 
 USAGE = """\
@@ -26,11 +26,10 @@ SCORES_AT_A_TIME = 2**22
 def main(argv: list[str]) -> None:
     arguments = Arguments(argv, {"-b": 1, "-q": 0}, 3, 3)
     (data_file, model_file, output_file), probability = arguments.files, bool(arguments.integer("-b", 0))
-    refuse_overwrite(output_file, data_file, model_file)
-    saved = read_model(model_file)
-    is_logistic = saved.objective.loss == "logistic"
-    require(is_logistic or not probability, "probability output is only supported for logistic regression")
-    with atomic_write(output_file) as output:
+    with atomic_write(output_file, data_file, model_file) as output:
+        saved = read_model(model_file)
+        is_logistic = saved.objective.loss == "logistic"
+        require(is_logistic or not probability, "probability output is only supported for logistic regression")
         if probability and saved.labels is not None:
             output.write(labels_line(saved.labels))
         score = predict_file(arguments, 1, lambda rows: predict(saved, rows.X, probability), output)

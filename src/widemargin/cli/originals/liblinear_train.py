@@ -14,7 +14,7 @@ from widemargin.cli.originals.classes import draw_folds
 from widemargin.cli.originals.liblinear_problem import LOOSEST_GAP, Problem
 from widemargin.cli.originals.scores import Score, warn_if_short
 from widemargin.formats.columns import widened
-from widemargin.formats.files import atomic_write, refuse_overwrite
+from widemargin.formats.files import atomic_write
 from widemargin.formats.liblinear_model import LiblinearModel, write_model
 from widemargin.machine.arrays import Array
 from widemargin.solvers.control import Control, progress_bar
@@ -64,8 +64,7 @@ def main(argv: list[str]) -> None:
         predicted = problem.validate(draw_folds(len(problem.rows.labels), folds))
         print(Score().add(predicted, problem.rows.labels).of_validation(problem.objective.is_regression))
     else:
-        refuse_overwrite(arguments.model_file, arguments.files[0])
-        with atomic_write(arguments.model_file) as file:
+        with atomic_write(arguments.model_file, arguments.files[0]) as file:
             write_model(file, fit(Problem.read(arguments, solver), arguments))
 
 

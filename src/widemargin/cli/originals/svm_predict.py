@@ -12,7 +12,7 @@ from widemargin.cli.originals.scores import labels_line, predict_file
 from widemargin.cli.originals.svm_probability import class_probabilities, inlier_probabilities, laplace_notice
 from widemargin.cli.originals.svm_problem import kernel_values
 from widemargin.formats.columns import distinct, narrowed
-from widemargin.formats.files import atomic_write, refuse_overwrite
+from widemargin.formats.files import atomic_write
 from widemargin.formats.libsvm_data import Rows
 from widemargin.formats.libsvm_model import REGRESSORS, LibsvmModel, read_model
 from widemargin.machine.arrays import Array, Matrix
@@ -31,13 +31,12 @@ example:
 def main(argv: list[str]) -> None:
     arguments = Arguments(argv, {"-b": 1, "-q": 0}, 3, 3)
     (data_file, model_file, output_file), probability = arguments.files, bool(arguments.integer("-b", 0))
-    refuse_overwrite(output_file, data_file, model_file)
-    saved = read_model(model_file, first_index=0)
-    if probability:
-        require(saved.has_probabilities, "Model does not support probability estimates. Train it with -b 1.")
-    elif saved.has_probabilities:
-        arguments.inform("Model supports probability estimates, but disabled in prediction.")
-    with atomic_write(output_file) as output:
+    with atomic_write(output_file, data_file, model_file) as output:
+        saved = read_model(model_file, first_index=0)
+        if probability:
+            require(saved.has_probabilities, "Model does not support probability estimates. Train it with -b 1.")
+        elif saved.has_probabilities:
+            arguments.inform("Model supports probability estimates, but disabled in prediction.")
         if probability and saved.sigma is not None:
             arguments.inform(laplace_notice(f"{saved.sigma:g}"))
         elif probability:

@@ -11,7 +11,7 @@ import numpy as np
 
 from widemargin.cli.originals.arguments import Arguments, command, require, to_real, warn
 from widemargin.formats.columns import distinct, locate
-from widemargin.formats.files import atomic_write, open_input, refuse_overwrite, shown
+from widemargin.formats.files import atomic_write, open_input, shown
 from widemargin.formats.lines import BLOCKS_AT_A_TIME, Lines, Reader
 from widemargin.formats.printing import NUMBERS_IN_A_BLOCK, Pairs, write_lines
 from widemargin.formats.ranges import Ranges, read_ranges, write_ranges
@@ -75,7 +75,6 @@ def main(argv: list[str]) -> None:
     is_ordered = limits[0] < limits[1] and (y_limits is None or y_limits[0] < y_limits[1])
     require(is_ordered, "inconsistent lower/upper specification")
     require("-r" not in arguments or "-s" not in arguments, "cannot use -r and -s simultaneously")
-    refuse_overwrite(arguments.text("-s"), path)
     restored = read_ranges(arguments.text("-r")) if "-r" in arguments else None
 
     # A file is read twice, in constant memory. A pipe can be read only once, so its rows are kept.
@@ -87,9 +86,9 @@ def main(argv: list[str]) -> None:
         warn_of_unlisted(ranges.indices[locate(restored.indices, ranges.indices) < 0], path, arguments.text("-r"))
         ranges = restored._replace(y=ranges.y if restored.y is None else restored.y)
     if "-s" in arguments:
-        with atomic_write(arguments.text("-s")) as file:
+        with atomic_write(arguments.text("-s"), path) as file:
             write_ranges(file, ranges)
-    with atomic_write("-") as output:
+    with atomic_write("-", path) as output:
         before, after = survey.counts[1:].sum(), sum(scale(lines, ranges, output) for lines in kept or read_lines(path))
     if after > before:
         warn(f"original #nonzeros {before}\n       > new      #nonzeros {after}")

@@ -13,7 +13,7 @@ from widemargin.cli.originals.svm_probability import density_marks, laplace_noti
 from widemargin.cli.originals.svm_problem import ARITY, Options, Problem
 from widemargin.cli.originals.svm_validation import held_out_predictions
 from widemargin.formats.columns import widened
-from widemargin.formats.files import atomic_write, refuse_overwrite
+from widemargin.formats.files import atomic_write
 from widemargin.formats.libsvm_model import LibsvmModel, write_model
 from widemargin.machine.arrays import Array
 from widemargin.solvers.control import Control, progress_bar
@@ -52,8 +52,7 @@ def main(argv: list[str]) -> None:
         score = Score().add(cross_validated(problem, options, folds), problem.rows.labels)
         print(score.of_validation(options.is_regression))
         return
-    refuse_overwrite(arguments.model_file, arguments.files[0])
-    with atomic_write(arguments.model_file) as file:
+    with atomic_write(arguments.model_file, arguments.files[0]) as file:
         write_model(file, fit(*Problem.read(arguments.files[0], options), arguments))
 
 

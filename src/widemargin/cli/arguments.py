@@ -12,7 +12,7 @@ from widemargin.cli import options
 from widemargin.cli.options import option, take_request, take_source, value_of
 
 if TYPE_CHECKING:
-    from widemargin.cli.reading import Source
+    from widemargin.cli.tables.source import Source
 
 C_HELP = "The cost of an error. Larger fits the rows more closely."
 GAMMA_HELP = "How quickly the kernel falls with distance."
@@ -32,10 +32,10 @@ def located(given: dict[str, Any]) -> Iterator[tuple[Source, dict[str, Any]]]:
     if address is None:
         yield source, {}
         return
-    from widemargin.cli.partitions import on_cluster
+    from widemargin.cli.tables.partitions import on_cluster
 
     with on_cluster(address, source, given["output"]) as partitions:
-        from widemargin.cli.cluster_job import ClusterJob
+        from widemargin.cli.learning.cluster_job import ClusterJob
 
         yield partitions, {"kind": ClusterJob}
 
@@ -65,7 +65,7 @@ def train(**given: Any) -> None:
     DATA is CSV, TSV, Parquet or LIBSVM text, gzipped or not, or - for standard input. Numbers are scaled, text is
     encoded, empty cells are filled and identifiers are left out. The model keeps all of that, for `predict`.
     """
-    from widemargin.cli.train import run
+    from widemargin.cli.commands.train import run
 
     with located(given) as (source, place):
         run(source, take_request(given), **place)
@@ -93,7 +93,7 @@ def predict(model: str, **given: Any) -> None:
     Every row and column of DATA is kept, in order, and `prediction` is added. Columns are matched by name. If the
     target is among them, the predictions are scored. A file of any length takes the same memory.
     """
-    from widemargin.cli.predict import run
+    from widemargin.cli.commands.predict import run
 
     with located(given) as (source, _):
         run(model, source, **given)
@@ -123,7 +123,7 @@ def tune(scoring: str | None, max_support_fraction: float | None, plot: str | No
     Prepares DATA as `train` does, cross-validates a grid, prints it, and saves the best model and the heat maps. A LIST
     has commas between its values. Without any, the grid suits the data and grows while its best cell is on an edge.
     """
-    from widemargin.cli.tune import run
+    from widemargin.cli.commands.tune import run
 
     lists = {name: given.pop(name) for name in ("C", "gamma", "nu")} | given.pop("grid")
     grid = {name: [value_of(each.strip()) for each in text.split(",")] for name, text in lists.items() if text}
@@ -143,7 +143,7 @@ def report(model: str, **given: Any) -> None:
 
     DATA is the file that MODEL was trained on. Rows are numbered as in a spreadsheet, where the header is row 1.
     """
-    from widemargin.cli.report import run
+    from widemargin.cli.commands.report import run
 
     run(model, take_source(given), **given)
 
@@ -153,7 +153,7 @@ def report(model: str, **given: Any) -> None:
 @options.as_json
 def demo(output: str | None, json: bool) -> None:
     """Draw the worked example and train on handwritten digits."""
-    from widemargin.cli.demo import run
+    from widemargin.cli.commands.demo import run
 
     run(output, json)
 
@@ -167,7 +167,7 @@ def compile_ahead(kernels: tuple[str, ...], json: bool) -> None:
     For container images, and wherever else the first fit should not wait. The code is for this kind of processor, and
     goes beside the package, or into NUMBA_CACHE_DIR if that is set.
     """
-    from widemargin.cli.warming import run
+    from widemargin.cli.commands.compile import run
 
     run(kernels or options.KERNELS, json)
 

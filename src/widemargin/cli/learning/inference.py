@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widemargin.cli.writing import counted, say
+from widemargin.cli.console import counted, say
 from widemargin.machine.arrays import Array
 from widemargin.persistence.features import Columns, Scaling, mean_and_spread
 from widemargin.persistence.rows import NO_NUMBER, NotANumberError, Rows, listed, matches, meaning

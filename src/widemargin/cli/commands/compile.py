@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file
 from tqdm import tqdm
 
-from widemargin.cli.writing import on_terminal, print_json
+from widemargin.cli.console import on_terminal, print_json
 from widemargin.estimators.classifiers import SVC, NuSVC
 from widemargin.estimators.linear import LinearSVC, LinearSVR
 from widemargin.estimators.outliers import OneClassSVM

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import click
 import numpy as np
 import pyarrow as pa
-from sklearn.base import is_classifier, is_regressor
 from tqdm import tqdm
 
-from widemargin.cli.reading import Source
-from widemargin.cli.scores import Tally, score_table
-from widemargin.cli.writing import counted, on_terminal, print_json, say, table_writer
-from widemargin.formats.files import refuse_overwrite
+from widemargin.cli.console import counted, on_terminal, print_json, say
+from widemargin.cli.learning.saved import as_table_model, load_on, svm_of
+from widemargin.cli.learning.scores import Tally, score_table
+from widemargin.cli.tables.source import Source
+from widemargin.cli.tables.writing import table_writer
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.machine.threads import threads
-from widemargin.persistence.features import Columns
-from widemargin.persistence.model_files import load
 from widemargin.persistence.rows import Rows, listed
-from widemargin.persistence.table_model import TableModel, Target, Task
+from widemargin.persistence.table_model import TableModel, Task
 from widemargin.training.tasks import class_pairs
 
 
@@ -41,16 +37,15 @@ def run(
 ) -> None:
     if json and output == "-":
         raise ValueError("--json takes standard output, so name a file for the predictions with -o.")
-    refuse_overwrite(output, model_path, source.path)
     saved, tally, count = load_on(model_path, device or "cpu"), None, 0
-    if probabilities and not hasattr(getattr(saved, "estimator", saved), "predict_proba"):
+    if probabilities and not hasattr(svm_of(saved), "predict_proba"):
         raise ValueError(f"{model_path} gives no probabilities. Train a classifier with --probability.")
-    if decision_values and not hasattr(getattr(saved, "estimator", saved), "decision_function"):
+    if decision_values and not hasattr(svm_of(saved), "decision_function"):
         raise ValueError(f"{model_path} is a regression, whose predictions are its only decision values.")
     empty: Counter[str] = Counter()
     unknown: Counter[str] = Counter()
     bar = tqdm(unit=" rows", unit_scale=True, leave=False, disable=output == "-" or not on_terminal())
-    with table_writer(output) as write, threads(jobs), bar:
+    with table_writer(output, model_path, source.path) as write, threads(jobs), bar:
         for chunk in source.map(partial(predicted_chunk, saved, target, probabilities, decision_values)):
             tally = tally or Tally(chunk.task)
             for total, gaps in zip((empty, unknown), chunk.gaps, strict=True):
@@ -95,35 +90,6 @@ def predicted_chunk(
     return Predicted(table, model.target.task, gaps, truth[known], added["prediction"][known])
 
 
-def load_on(path: str, device: str) -> Any:
-    """A saved model that predicts on this device, wherever it was fitted."""
-    saved = load(path)
-    estimator = getattr(saved, "estimator", saved)
-    if hasattr(svm := getattr(estimator, "_final_estimator", estimator), "device"):
-        svm.device = device
-    elif device != "cpu":
-        raise ValueError(f"{path} is a linear model, which runs on the CPU only. Leave out --device.")
-    return saved
-
-
-def as_table_model(saved: Any, rows: Rows, target: str | None) -> TableModel:
-    """A model that was saved from Python takes its columns by name if it has names, and else in the file's order."""
-    target = None if target is None else rows.require(target)
-    if isinstance(saved, TableModel):
-        return replace(saved, target=replace(saved.target, name=target or saved.target.name))
-    if rows.matrix is not None:
-        raise ValueError("LIBSVM text may count from 0 or 1. Write this model with save_libsvm, and use svm-predict.")
-    names = list(getattr(saved, "feature_names_in_", [name for name in rows.columns if name != target]))
-    if len(names) != (width := saved.n_features_in_):
-        raise ValueError(
-            f"The model takes {width} unnamed features, but {rows.name} has {len(names)} besides --target."
-        )
-    warnings.filterwarnings("ignore", "X does not have valid feature names")  # they are matched here
-    task: Any = "classification" if is_classifier(saved) else "regression" if is_regressor(saved) else "outliers"
-    labels = tuple(getattr(saved, "classes_", np.empty(0)).astype(str).tolist())
-    return TableModel(Columns(names, allows_empty=False), Target(task, target, labels), saved)
-
-
 def answers(model: TableModel, raw: Matrix, probabilities: bool, decision_values: bool) -> dict[str, Array]:
     estimator, labels = model.estimator, model.target.labels
     X = model.features.encode(raw)
@@ -136,7 +102,7 @@ def answers(model: TableModel, raw: Matrix, probabilities: bool, decision_values
         values, names = estimator.decision_function(X), classes
         if values.ndim == 1:
             return added | {"decision": values}
-        if getattr(estimator, "decision_function_shape", "ovr") == "ovo":
+        if getattr(svm_of(estimator), "decision_function_shape", "ovr") == "ovo":
             names = [f"{classes[i]}_{classes[j]}" for i, j in zip(*class_pairs(len(classes)), strict=True)]
         added |= zip((f"decision_{name}" for name in names), values.T, strict=True)
     return added

@@ -9,8 +9,8 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from widemargin.analysis.example import worked_example
+from widemargin.cli.console import aligned, print_json, say
 from widemargin.cli.pictures import picture_file
-from widemargin.cli.writing import aligned, print_json, say
 from widemargin.estimators.classifiers import SVC
 from widemargin.plots import plot_worked_example
 

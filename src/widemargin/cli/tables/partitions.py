@@ -21,7 +21,7 @@ import joblib
 import numpy as np
 import pyarrow as pa
 
-from widemargin.cli.reading import NoRowsError, Source
+from widemargin.cli.tables.source import NoRowsError, Source
 from widemargin.cluster.jobs import send
 from widemargin.cluster.parts import sending_freely, worker_threads
 from widemargin.formats.files import refuse_overwrite
@@ -92,10 +92,7 @@ class Partition:
             return
 
     def read(self) -> Rows | None:
-        if not (chunks := list(self.chunks())):
-            return None
-        table, lines = pa.concat_tables(each.table for each in chunks), np.concatenate([each.lines for each in chunks])
-        return replace(chunks[0], table=table, lines=lines)
+        return Rows.joined(chunks) if (chunks := list(self.chunks())) else None
 
     def map(self, function: Callable[[Rows], Result]) -> list[tuple[Rows, Result]]:
         with threads(1):  # Dask runs a file on each of its own

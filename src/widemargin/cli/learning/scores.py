@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from widemargin.cli.writing import aligned
+from widemargin.cli.console import aligned
 from widemargin.machine.arrays import Array
 from widemargin.persistence.table_model import Task
 

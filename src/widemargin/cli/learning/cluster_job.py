@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from widemargin.cli.job import Job
+from widemargin.cli.learning.job import Job
 from widemargin.machine.arrays import Matrix
 from widemargin.persistence.features import Columns, Features, mean_and_spread
 from widemargin.persistence.rows import Rows

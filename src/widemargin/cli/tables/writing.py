@@ -1,23 +1,17 @@
-"""Writes tables a chunk at a time, and prints results and messages."""
+"""Writes tables a chunk at a time."""
 
 from __future__ import annotations
 
 import gzip
-import json
-import math
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import click
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
-from tqdm import tqdm
 
-from widemargin.analysis.display import printable
 from widemargin.formats.files import atomic_write
 
 # A spreadsheet runs a cell that starts like a formula, unless it is just a number or a lone sign.
@@ -25,41 +19,11 @@ FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 HARMLESS = r"^\s*([+-]|[+-][\d.,]+([eE][+-]?\d+)?%?)\s*$"
 
 
-def say(message: str) -> None:
-    tqdm.write(printable(message), file=sys.stderr)
-
-
-def on_terminal() -> bool:
-    return sys.stderr.isatty()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def print_json(results: dict[str, Any]) -> None:
-    def plain(value: Any) -> Any:
-        value = value.tolist() if hasattr(value, "tolist") else value
-        if isinstance(value, dict):
-            return {str(name): plain(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [plain(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    click.echo(json.dumps(plain(results), indent=2))
-
-
-def aligned(cells: Sequence[Sequence[str]]) -> str:
-    """A table with its first column set left, and the others right."""
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in cells)
-
-
 @contextmanager
-def table_writer(path: str) -> Iterator[Callable[[pa.Table], None]]:
+def table_writer(path: str, *inputs: str) -> Iterator[Callable[[pa.Table], None]]:
     """Gives the function that appends rows. The file's name decides: CSV, `.tsv`, either with `.gz`, or `.parquet`."""
     suffixes = Path(path.lower()).suffixes[-2:]
-    with atomic_write(path) as target, ExitStack() as stack:
+    with atomic_write(path, *inputs) as target, ExitStack() as stack:
         file = stack.enter_context(gzip.GzipFile("", "wb", 1, target, 0)) if suffixes[-1:] == [".gz"] else target
         separator, writer = "\t" if ".tsv" in suffixes else ",", None
 

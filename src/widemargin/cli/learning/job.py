@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import model_selection
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 
-from widemargin.cli.inference import Hints, infer_columns, infer_target, refuse_totals
+from widemargin.cli.console import counted, on_terminal, say
+from widemargin.cli.learning.inference import Hints, infer_columns, infer_target, refuse_totals
 from widemargin.cli.options import MODELS, Request
-from widemargin.cli.reading import LABEL, Source
-from widemargin.cli.writing import counted, on_terminal, say
-from widemargin.formats.files import atomic_write, refuse_overwrite
+from widemargin.cli.tables.source import LABEL, Source
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.persistence.features import Features, Indexed, Scaling
 from widemargin.persistence.model_files import ESTIMATORS
@@ -210,11 +207,3 @@ def model_path(source: Source, output: str | None) -> str:
     if output == "-":
         raise ValueError("The results go to standard output, so the model cannot. Name a file with -o.")
     return output or f"{stem}.wm"
-
-
-@contextmanager
-def output_file(path: str, *inputs: str) -> Iterator[IO[bytes]]:
-    """Opened before the work, so that a folder that is missing costs no fit."""
-    refuse_overwrite(path, *inputs)
-    with atomic_write(path) as file:
-        yield file

@@ -14,12 +14,13 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import cross_val_score
 
-from widemargin.cli.job import FOLDS, STEP, Job, Splits, model_path, output_file
+from widemargin.cli.commands.train import BASELINES
+from widemargin.cli.console import aligned, on_terminal, print_json, say
+from widemargin.cli.learning.job import FOLDS, STEP, Job, Splits, model_path
 from widemargin.cli.options import Request
 from widemargin.cli.pictures import picture_file
-from widemargin.cli.reading import Source
-from widemargin.cli.train import BASELINES
-from widemargin.cli.writing import aligned, on_terminal, print_json, say
+from widemargin.cli.tables.source import Source
+from widemargin.formats.files import atomic_write
 from widemargin.persistence.model_files import save
 from widemargin.plots import plot_search
 from widemargin.plots.style import pyplot
@@ -52,7 +53,7 @@ def run(
     if Path(plot or usual_plot).resolve() == Path(path).resolve():
         raise ValueError("--plot and -o name the same file.")
     with picture_file(plot, usual_plot, source.path) as draw:
-        with output_file(path, source.path) as file, each_warning_once():
+        with atomic_write(path, source.path) as file, each_warning_once():
             job = kind.of(source, request)
             estimator, scoring = job.estimator(tuple(grid)), scoring or USUAL_SCORING[job.target.task]
             if not (splits := job.splits(FOLDS if request.folds is None else request.folds)):

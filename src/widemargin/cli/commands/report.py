@@ -8,20 +8,18 @@ import pyarrow as pa
 
 from widemargin.analysis import display
 from widemargin.analysis.margins import NOT_AS_FITTED, margin_report
-from widemargin.cli.predict import as_table_model, load_on
-from widemargin.cli.reading import Source
-from widemargin.cli.writing import counted, print_json, say, table_writer
-from widemargin.formats.files import refuse_overwrite
+from widemargin.cli.console import counted, print_json, say
+from widemargin.cli.learning.saved import as_table_model, load_on, svm_of
+from widemargin.cli.tables.source import Source
+from widemargin.cli.tables.writing import table_writer
 
 IN_TARGET_UNITS = ("residual", "margin", "slack")
 
 
 def run(model_path: str, source: Source, *, output: str | None, target: str | None, top: int, json: bool) -> None:
-    if output is not None:
-        refuse_overwrite(output, model_path, source.path)
     saved, rows = load_on(model_path, "cpu"), source.read()
     model = as_table_model(saved, rows, target)
-    if not hasattr(getattr(model.estimator, "_final_estimator", model.estimator), "kernel"):
+    if not hasattr(svm_of(model), "kernel"):
         raise ValueError(f"{model_path} is a linear model, which keeps no multipliers. Train it with --kernel linear.")
     if model.target.name is None and model.target.task != "outliers":
         raise ValueError(f"{model_path} does not say which column it predicts. Name it with --target.")
@@ -44,7 +42,7 @@ def run(model_path: str, source: Source, *, output: str | None, target: str | No
         columns |= {"target": truth} | {name: columns[name] * model.target.spread for name in IN_TARGET_UNITS}
     suspects = {name: values[report.suspects(top)] for name, values in columns.items() if name != "mu"}
     if output is not None:
-        with table_writer(output) as write:
+        with table_writer(output, model_path, source.path) as write:
             write(pa.table(columns))
         say(f"Wrote {counted(len(rows), 'row')} to {'standard output' if output == '-' else output}.")
     if json:

@@ -10,12 +10,13 @@ import numpy as np
 from sklearn.base import clone
 from tqdm import tqdm
 
-from widemargin.cli.job import FOLDS, STEP, Job, Splits, model_path, output_file
+from widemargin.cli.console import on_terminal, print_json, say
+from widemargin.cli.learning.job import FOLDS, STEP, Job, Splits, model_path
+from widemargin.cli.learning.scores import Tally, score_table
 from widemargin.cli.options import Request
-from widemargin.cli.reading import Source
-from widemargin.cli.scores import Tally, score_table
-from widemargin.cli.writing import on_terminal, print_json, say
+from widemargin.cli.tables.source import Source
 from widemargin.estimators.reporting import TrivialModelWarning
+from widemargin.formats.files import atomic_write
 from widemargin.kernels.gamma import scale_gamma
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array
@@ -33,7 +34,7 @@ BASELINES = {"classification": "commonest class", "regression": "mean"}
 
 def run(source: Source, request: Request, kind: type[Job] = Job) -> None:
     path = model_path(source, request.output)
-    with output_file(path, source.path) as file, each_warning_once():
+    with atomic_write(path, source.path) as file, each_warning_once():
         job = kind.of(source, request)
         estimator = job.estimator()
         spent = choose_parameters(job, estimator)

@@ -1,0 +1,1 @@
+"""Tables in and out: CSV, TSV, Parquet and LIBSVM text, here or on a cluster."""
