@@ -53,6 +53,13 @@ def test_an_input_is_known_under_any_name(model, monkeypatch):
                 refuse_overwrite(model, source)
 
 
+def test_output_that_is_appended_to_the_input_is_refused(model, monkeypatch):
+    with model.open("a") as redirected:
+        monkeypatch.setattr("sys.stdout", redirected)
+        with pytest.raises(ValueError, match="model is also an input"), atomic_write("-", model):
+            pass
+
+
 def test_a_cut_gzip_file_is_named(model):
     model.write_bytes(gzip.compress(b"1 1:1\n" * 100)[:-5])
     with pytest.raises(ValueError, match="model: the gzip file is damaged"), open_input(model) as file:

@@ -8,6 +8,7 @@ import random
 import re
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -120,8 +121,11 @@ def test_models_and_ranges_are_kept_whole_or_refused(tmp_path, monkeypatch, caps
 
 CAPPED = """
 import resource, sys, time
+from widemargin import load
+from widemargin.cli.tables.source import Source
 from widemargin.formats import liblinear_model, libsvm_data, libsvm_model, ranges
 readers = dict(d=libsvm_data.read_data, k=libsvm_model.read_model, l=liblinear_model.read_model, r=ranges.read_ranges)
+readers |= dict(w=load, t=lambda name: Source(name).read())
 readers["d"]("sound")
 with open("/proc/self/statm") as sizes:
     cap = int(sizes.read().split()[0]) * resource.getpagesize() + 2**30
@@ -135,12 +139,27 @@ for name in sys.argv[1:]:
 """
 
 
+def model_file(content, array=b"", compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as archive:
+        archive.writestr("model.json", '{"format": "widemargin", "version": 1, "content": ' + content + "}")
+        archive.writestr("0.npy", array)
+    return file.getvalue()
+
+
+def array_file(promised, held):
+    header = {"descr": "<f8", "fortran_order": False, "shape": (promised,)}
+    np.lib.format.write_array_header_1_0(file := io.BytesIO(), header)
+    return file.getvalue() + bytes(8 * held)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on memory")
 def test_oversized_and_lying_files_are_refused_under_a_cap(tmp_path):
     def endless(start, unit):
         """Four gigabytes, in a few megabytes."""
         return gzip.compress(start) + gzip.compress(unit * (2**22 // len(unit))) * 1024
 
+    array, megabytes = '{"array": "0.npy"}', array_file(2**19, 2**19)
+    sizes = len(megabytes).to_bytes(4, "little") * 2  # as the zip file's directory lists them
     cases = {
         "d line": (endless(b"1 1:1\n1", b" "), "line 2 of d line: the line is longer than the limit of 128 MiB"),
         "d zeros": (endless(b"", b"\0"), "longer than the limit"),
@@ -157,6 +176,16 @@ def test_oversized_and_lying_files_are_refused_under_a_cap(tmp_path):
         "l classes": (LINEAR.replace(b"nr_class 3", b"nr_class 1000000"), "label should be 1000000 finite numbers"),
         "r index": (RANGES + b"1e18 0 1\n", "at most 2147483647"),
         "r line": (endless(RANGES, b"1"), "longer than the limit"),
+        "w promise": (model_file(array, array_file(10**11, 3)), "0.npy is not as long as its header says"),
+        "w sizes": (model_file(array, megabytes).replace(sizes, b"\0\0\0\xf0" * 2), "lists more bytes than it has"),
+        "w repeats": (model_file(f"[{', '.join([array] * 1000)}]", megabytes), "is damaged"),
+        "w nested": (model_file("[" * 10**6), "is damaged"),
+        "w deflated": (model_file(array, megabytes, zipfile.ZIP_DEFLATED), "it is a compressed zip file"),
+        "w gzipped": (endless(b"PK", b" "), "decompress it first"),
+        "t header": (endless(b"", b"a"), "a row is longer than 4 MB"),
+        "t row": (endless(b"a,b\n1,", b"2"), "a row is longer than 4 MB"),
+        "t quote": (endless(b'a,b\n1,"', b"2,3\n"), "a quote is not closed"),
+        "t columns": (b"a," * 2**20, "limit of 200,000 columns"),
     }
     for name, (text, _) in {**cases, "sound": (DATA, "")}.items():
         (tmp_path / name).write_bytes(text)

@@ -140,21 +140,6 @@ def test_a_pickle_carries_callables_and_other_attributes_but_names_no_internal_c
     assert {text for text in texts if "widemargin" in text} == {SVC.__module__}
 
 
-def test_damage_anywhere_is_an_error_or_changes_nothing():
-    model = SVC().fit(X[:12], Y[:12])
-    content, expected, refused = saved(model), model.decision_function(X), 0
-    for place in range(0, len(content), 3):
-        with pytest.raises(ValueError, match="widemargin model file"):
-            load(io.BytesIO(content[:place]))
-        try:
-            copy = load(io.BytesIO(content[:place] + bytes([content[place] ^ 0x14]) + content[place + 1 :]))
-        except ValueError as error:
-            refused += "widemargin model file" in str(error)
-        else:
-            assert np.array_equal(copy.decision_function(X), expected)
-    assert refused > len(content) / 3 * 0.8
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -5,15 +5,18 @@ JSON's own values stand for themselves. Any other value is an object with one ke
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import zipfile
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from widemargin.estimators.state import VERSION, check_version
+from widemargin.machine.arrays import Array
 
 MANIFEST = "model.json"
 FORMAT = "widemargin"
@@ -61,24 +64,40 @@ def encode(value: Any, arrays: list[Any], name: str) -> Any:
     raise ValueError(f"Cannot save {name}, which is {what}: a model file holds only data. Use pickle for this model.")
 
 
-def read(file: IO[bytes]) -> Any:
-    with zipfile.ZipFile(file) as archive:
+def read(content: bytes) -> Any:
+    """Memory follows the size of `content`, whatever sizes it claims: nothing is inflated, and nothing read twice."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        unread = {member.filename: member for member in archive.infolist()}
+        if any(member.compress_type != zipfile.ZIP_STORED for member in unread.values()):
+            raise ValueError("it is a compressed zip file")
+        if sum(max(member.file_size, member.compress_size) for member in unread.values()) > len(content):
+            raise ValueError("it lists more bytes than it has")
         manifest = json.loads(archive.read(MANIFEST))
         if manifest["format"] != FORMAT:
             raise ValueError(f"its format is {manifest['format']!r}")
         check_version(manifest["version"])
-        return decode(manifest["content"], archive)
+        return decode(manifest["content"], lambda name: read_array(archive, unread.pop(name)))
 
 
-def decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with archive.open(member) as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        if math.prod(shape) * max(dtype.itemsize, 1) != member.file_size - file.tell():
+            raise ValueError(f"{member.filename} is not as long as its header says")
+    with archive.open(member) as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def decode(value: Any, take_array: Callable[[str], Array]) -> Any:
     if isinstance(value, list):
-        return [decode(item, archive) for item in value]
+        return [decode(item, take_array) for item in value]
     if not isinstance(value, dict):
         return value
     [(kind, content)] = value.items()
     if kind == "names":
-        return {key: decode(item, archive) for key, item in content.items()}
-    content = decode(content, archive)
+        return {key: decode(item, take_array) for key, item in content.items()}
+    content = decode(content, take_array)
     match kind:
         case "float":
             return float(content)
@@ -89,11 +108,7 @@ def decode(value: Any, archive: zipfile.ZipFile) -> Any:
         case "objects":
             return np.array(content, dtype=object)
         case "array":
-            with archive.open(content) as member:
-                array = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):  # the checksum is tested only at the end
-                    raise ValueError(f"{content} is longer than its array")
-            return array
+            return take_array(content)
         case "csr_array" | "csr_matrix":
             matrix = SPARSE[kind](tuple(content[:3]), shape=content[3])
             matrix.check_format()

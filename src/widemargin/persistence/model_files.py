@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import os
-import zipfile
-import zlib
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from widemargin.estimators.linear import LinearSVC, LinearSVR
 from widemargin.estimators.outliers import OneClassSVM
 from widemargin.estimators.regressors import SVR, NuSVR
 from widemargin.estimators.state import NewerFormatError
-from widemargin.formats.files import FileName, atomic_write, open_input, shown
+from widemargin.formats.files import GZIP_MARK, FileName, atomic_write
 from widemargin.kernels.functions import FORMULAS
 from widemargin.persistence import archive
 from widemargin.persistence.table_model import TableModel
@@ -27,8 +25,8 @@ from widemargin.training.model import Model
 ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, LinearSVC, SVR, NuSVR, LinearSVR, OneClassSVM)}
 SCALERS = {kind.__name__: kind for kind in (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler, Normalizer)}
 ZIP_MARK = b"PK"
-# Bytes that are not what `save` wrote can fail in any of these ways.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, LookupError, AttributeError, TypeError, ValueError)
+ORIGINAL = " It is LIBSVM's or LIBLINEAR's: see svm-predict, liblinear-predict, load_libsvm and load_liblinear."
+LOOKALIKES = {b"svm_type": ORIGINAL, b"solver_type": ORIGINAL, GZIP_MARK: " It is gzipped: decompress it first."}
 
 
 def save(model: Any, file: FileName | IO[bytes]) -> None:
@@ -81,22 +79,21 @@ def describe_scaler(step: Any) -> dict[str, Any] | None:
 
 def load(file: FileName | IO[bytes]) -> Any:
     """Read what `save` or `widemargin train` wrote, in this release or an earlier one. No code in the file is run."""
-    if not isinstance(file, str | os.PathLike):
-        return read(file.read(), str(getattr(file, "name", "The file")))
-    with open_input(file) as opened:
-        return read(opened.read(), shown(file))
-
-
-def read(content: bytes, name: str) -> Any:
-    if not content.startswith(ZIP_MARK):
-        is_original = content.startswith((b"svm_type", b"solver_type"))
-        advice = " It is LIBSVM's or LIBLINEAR's: see svm-predict, liblinear-predict, load_libsvm and load_liblinear."
-        raise ValueError(f"{name} is not a widemargin model file.{advice * is_original}")
+    if isinstance(file, str | os.PathLike):
+        with Path(file).open("rb") as opened:
+            return load(opened)
+    name, start = getattr(file, "name", "The file"), file.read(16)
+    if not start.startswith(ZIP_MARK):
+        advice = "".join(text for mark, text in LOOKALIKES.items() if start.startswith(mark))
+        raise ValueError(f"{name} is not a widemargin model file.{advice}")
+    content = start + file.read()
     try:
-        return rebuild(archive.read(io.BytesIO(content)))
+        return rebuild(archive.read(content))
     except NewerFormatError as error:
         raise NewerFormatError(f"{name}: {error}") from None
-    except DAMAGE as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # bytes that are not what `save` wrote can fail in any way
         raise ValueError(f"{name} is damaged, or is not a widemargin model file ({error}).") from error
 
 
