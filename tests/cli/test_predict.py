@@ -57,6 +57,14 @@ def test_probabilities_and_decision_values(program, shop):
     assert (out.filter(like="probability_").idxmax(axis=1) == "probability_" + out.prediction).all()
 
 
+@pytest.mark.parametrize(("high", "low"), [("+1", "-1"), ("10", "9"), ("Yes", "no"), ("1", "0")])
+def test_a_decision_is_positive_for_the_larger_label(program, high, low):
+    Path("t.csv").write_text(f"x,y\n0.5,{low}\n0.7,{low}\n9.5,{high}\n9.7,{high}\n")
+    program("train t.csv -t y")
+    program("predict t.wm t.csv --decision-values -o out.csv")
+    assert (pd.read_csv("out.csv").decision > 0).tolist() == [False, False, True, True]
+
+
 def test_a_model_of_a_parquet_file_reads_the_same_table_as_csv(program, shop):
     typed = shop.assign(member=shop.balance > 0, day=pd.Timestamp(2020, 1, 1), city=shop.city.astype("category"))
     typed.to_parquet("t.parquet")

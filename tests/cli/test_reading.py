@@ -61,6 +61,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, name):
         ("sep=;\n" + SAME["semicolons"], "--skip-rows 1", {"skip_rows": 1}),
         (CLEAN.replace("1200", '"1,200"'), "row 2, column 'weight': '1,200'.*--decimal", {"decimal": "."}),
         (SAME["decimal commas"].replace("1200", "1.200"), "row 2, column 'weight'.*--decimal", {"decimal": ","}),
+        (SAME["tabs"].replace(".", ",").replace("1200", "1.200"), "column 'weight'.*--decimal", {"decimal": ","}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (CLEAN.replace("\n", ",é\n").encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
     ],

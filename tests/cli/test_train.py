@@ -151,7 +151,7 @@ def test_the_rows_that_choose_c_and_gamma_are_not_scored(program, monkeypatch):
 
 def test_libsvm_text_keeps_its_zeros_whatever_its_indices(program):
     X, y = load_iris(return_X_y=True)
-    dump_svmlight_file(X, y, "iris", zero_based=False)
+    dump_svmlight_file(X, y, "iris", zero_based=False, comment="Fisher")
     Path("iris").write_text(Path("iris").read_text().replace(" 4:", f" {2**31 - 1}:"))
     assert program.json("train iris --gamma 1 --tol 1e-8")["features"] == 4
     program("predict iris.wm iris -o out.csv --decision-values")

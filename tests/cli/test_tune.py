@@ -14,11 +14,14 @@ from widemargin.cli.commands import compile as warming
 PNG = b"\x89PNG"
 
 
+def columns():
+    return make_column_transformer((StandardScaler(), ["income", "balance"]), (OneHotEncoder(), ["city"]))
+
+
 def test_the_grid_is_scikit_learns_with_the_scaling_fitted_in_each_fold(program, shop):
     frame = pd.read_csv("churn.csv")
-    columns = make_column_transformer((StandardScaler(), ["income", "balance"]), (OneHotEncoder(), ["city"]))
     expected = model_selection.GridSearchCV(
-        make_pipeline(columns, svm.SVC(tol=1e-8)),
+        make_pipeline(columns(), svm.SVC(tol=1e-8)),
         {"svc__C": [0.1, 10], "svc__gamma": [0.1, 5]},
         scoring="roc_auc",
         cv=model_selection.StratifiedKFold(5, shuffle=True, random_state=0),
@@ -29,6 +32,23 @@ def test_the_grid_is_scikit_learns_with_the_scaling_fitted_in_each_fold(program,
     decisions = widemargin.load("churn.wm").decision_function(frame)
     assert decisions == pytest.approx(expected.decision_function(frame), abs=1e-4)
     assert Path("churn-grid.png").read_bytes().startswith(PNG)
+
+
+@pytest.mark.parametrize(("options", "positive"), [("", "Yes"), ("--positive no", "No")])
+@pytest.mark.parametrize("scoring", ["f1", "average_precision"])
+def test_a_one_sided_score_is_for_the_positive_class(program, shop, scoring, options, positive):
+    frame = pd.read_csv("churn.csv")
+    folds = model_selection.StratifiedKFold(5, shuffle=True, random_state=0)
+    pipeline = make_pipeline(columns(), svm.SVC(gamma=3, tol=1e-8))
+    expected = model_selection.cross_val_score(pipeline, frame, frame.churn == positive, scoring=scoring, cv=folds)
+    results = program.json(f"tune churn.csv -t churn -C 1 --gamma 3 --tol 1e-8 --scoring {scoring} {options}")
+    assert results["score"] == pytest.approx(expected.mean())
+
+
+def test_a_regression_is_scored_in_the_targets_units(program, shop):
+    line = "shop.csv -t spend -C 1 --gamma 0.1 --tol 1e-8"
+    tuned, trained = program.json(f"tune {line} --scoring neg_mean_absolute_error"), program.json(f"train {line}")
+    assert (-tuned["score"], -tuned["baseline"]) == pytest.approx([trained[k]["mae"] for k in ("scores", "baseline")])
 
 
 def test_without_a_grid_it_finds_one_and_stars_the_best(program, shop):
@@ -58,6 +78,7 @@ def test_only_a_picture_that_was_asked_for_needs_matplotlib(program, shop, monke
         ("--scoring best", "not one of"),
         ("-C 1,-1", "'C' parameter"),
         ("--grid size=1,2", "no parameter 'size'"),
+        ("--positive Yes", "such as f1"),
         ("--folds 1", "two folds"),
         ("--plot maps.txt", ".png"),
     ],

@@ -112,12 +112,13 @@ def predict(model: str, **given: Any) -> None:
 @option("--nu", metavar="LIST", help=NU_HELP)
 @option("--grid", metavar="NAME=LIST", multiple=True, callback=options.assignments, help="Any other one to search.")
 @option("--scoring", metavar="NAME", help="One of scikit-learn's. Default: accuracy or r2.")
+@option("--positive", metavar="LABEL", help="The class to find, for a score such as f1 or recall.")
 @option("--max-support-fraction", type=float, help="Rule out models with a larger share of support vectors.")
 @option("--plot", metavar="FILE", help="For the heat maps. Default: MODEL's name with -grid.png.")
 @options.parameters
 @scheduler
 @options.reading
-def tune(scoring: str | None, max_support_fraction: float | None, plot: str | None, **given: Any) -> None:
+def tune(**given: Any) -> None:
     """Search for the best C and gamma.
 
     Prepares DATA as `train` does, cross-validates a grid, prints it, and saves the best model and the heat maps. A LIST
@@ -125,10 +126,11 @@ def tune(scoring: str | None, max_support_fraction: float | None, plot: str | No
     """
     from widemargin.cli.commands.tune import run
 
+    own = {name: given.pop(name) for name in ("scoring", "positive", "max_support_fraction", "plot")}
     lists = {name: given.pop(name) for name in ("C", "gamma", "nu")} | given.pop("grid")
     grid = {name: [value_of(each.strip()) for each in text.split(",")] for name, text in lists.items() if text}
     with located(given) as (source, place):
-        run(source, take_request(given), grid, scoring, max_support_fraction, plot, **place)
+        run(source, take_request(given), grid, **place, **own)
 
 
 @click.command(epilog=examples("report flowers.wm flowers.csv", "report flowers.wm flowers.csv -o margins.csv"))

@@ -10,7 +10,7 @@ import numpy as np
 from widemargin.estimators.state import VERSION, check_version
 from widemargin.machine.arrays import Array, Matrix
 from widemargin.persistence.features import Columns, Features, Indexed
-from widemargin.persistence.rows import NotANumberError, Rows, meaning
+from widemargin.persistence.rows import NotANumberError, Rows, listed, meaning
 
 Task: TypeAlias = Literal["classification", "regression", "outliers"]
 
@@ -28,6 +28,22 @@ class Target:
     missing: tuple[str, ...] = ()
     centre: float = 0.0
     spread: float = 1.0
+
+    @property
+    def positive(self) -> str:
+        """Of two classes, the larger number, or else the later in the alphabet: 1 or `yes`, and not -1 or `no`."""
+        try:
+            return max(self.labels, key=float)
+        except ValueError:
+            return max(self.labels, key=meaning)
+
+    def label(self, typed: str) -> str:
+        """The class that a user means."""
+        if typed in self.labels:
+            return typed
+        if alike := [label for label in self.labels if meaning(label) == meaning(typed)]:
+            return alike[0]
+        raise ValueError(f"There is no class {typed!r}. The classes are {listed(self.labels)}.")
 
     def read(self, rows: Rows) -> tuple[Array, Array]:
         """Each row's label or number, and whether it has one."""

@@ -101,7 +101,8 @@ def answers(model: TableModel, raw: Matrix, probabilities: bool, decision_values
     if decision_values:
         values, names = estimator.decision_function(X), classes
         if values.ndim == 1:
-            return added | {"decision": values}
+            is_reversed = labels and model.target.positive != classes[1]  # as text, +1 comes before -1
+            return added | {"decision": -values if is_reversed else values}
         if getattr(svm_of(estimator), "decision_function_shape", "ovr") == "ovo":
             names = [f"{classes[i]}_{classes[j]}" for i, j in zip(*class_pairs(len(classes)), strict=True)]
         added |= zip((f"decision_{name}" for name in names), values.T, strict=True)

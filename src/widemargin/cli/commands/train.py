@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from widemargin.cli.console import on_terminal, print_json, say
 from widemargin.cli.learning.job import FOLDS, STEP, Job, Splits, model_path
-from widemargin.cli.learning.scores import Tally, score_table
+from widemargin.cli.learning.scores import BASELINES, Tally, score_table
 from widemargin.cli.options import Request
 from widemargin.cli.tables.source import Source
 from widemargin.estimators.reporting import TrivialModelWarning
@@ -29,7 +29,6 @@ ROWS_TO_SPARE = 4000  # from here, a quarter of the rows can choose C and gamma,
 LARGEST_SAMPLE = 5000
 COSTS, WIDTHS = (1.0, 8.0), (0.25, 1.0, 4.0, 16.0)  # gamma is in units of "scale"
 MOST_WORK = 1e11  # of one fit, for all five folds to be worth the wait
-BASELINES = {"classification": "commonest class", "regression": "mean"}
 
 
 def run(source: Source, request: Request, kind: type[Job] = Job) -> None:
@@ -83,7 +82,8 @@ def folds_for(job: Job, fitted: Any) -> Splits:
     # Counted and not timed, so that the score is the same on every machine. A kernel value costs 30 features' worth.
     work = rows * len(getattr(fitted, "support_", ())) * (30 + job.raw.size / rows)
     if not splits:
-        say(f"Skipped cross-validation{'' if asked == 0 else ': there are too few rows or groups to hold some out'}.")
+        why = "" if asked in (0, 1) else ": there are too few rows or groups to hold some out"
+        say(f"Skipped cross-validation{why}.")
     elif asked is None and work > MOST_WORK:
         say(f"Cut cross-validation to one fold of {len(splits)}, as the table is large. --folds {FOLDS} runs them all.")
         return splits[-1:]

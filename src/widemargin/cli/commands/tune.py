@@ -14,9 +14,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import cross_val_score
 
-from widemargin.cli.commands.train import BASELINES
 from widemargin.cli.console import aligned, on_terminal, print_json, say
 from widemargin.cli.learning.job import FOLDS, STEP, Job, Splits, model_path
+from widemargin.cli.learning.scorers import scorer_for
+from widemargin.cli.learning.scores import BASELINES
 from widemargin.cli.options import Request
 from widemargin.cli.pictures import picture_file
 from widemargin.cli.tables.source import Source
@@ -39,10 +40,12 @@ def run(
     source: Source,
     request: Request,
     grid: Grid,
-    scoring: str | None,
-    most: float | None,
-    plot: str | None,
     kind: type[Job] = Job,
+    *,
+    scoring: str | None,
+    positive: str | None,
+    max_support_fraction: float | None,
+    plot: str | None,
 ) -> None:
     if request.task == "outliers" or request.model == "one-class":
         raise ValueError("Outlier detection has no labels to score a grid by. Use train, with --nu and --gamma.")
@@ -58,15 +61,18 @@ def run(
             estimator, scoring = job.estimator(tuple(grid)), scoring or USUAL_SCORING[job.target.task]
             if not (splits := job.splits(FOLDS if request.folds is None else request.folds)):
                 raise ValueError("A search needs at least two folds, and rows or groups enough to fill them.")
-            search = searched(job.in_memory(), estimator, grid, splits, scoring, most)
+            scorer = scorer_for(job.target, scoring, positive)
+            search = searched(job.in_memory(), estimator, grid, splits, scorer, max_support_fraction)
+            if not np.isfinite(search.best_score_):
+                raise ValueError(f"No candidate could be scored by {scoring} on every fold. Try another --scoring.")
             best = unprefixed(search.best_params_)
             save(job.fit(estimator.set_params(**best), shows_progress=True), file)
         say(f"Saved {path}. Its score is the best of many, and so a little flattering.")
-        show(job, estimator, search, path)
-        draw(lambda: heat_maps(search))
+        show(job, estimator, search, scoring, path)
+        draw(lambda: heat_maps(search, scoring))
 
 
-def searched(job: Job, estimator: Any, grid: Grid, splits: Splits, scoring: str, most: float | None) -> Any:
+def searched(job: Job, estimator: Any, grid: Grid, splits: Splits, scorer: Any, most: float | None) -> Any:
     pipeline, axes = job.pipeline(estimator), {PREFIX + name: values for name, values in grid.items()}
     for name, values in grid.items():
         for value in values:
@@ -74,11 +80,9 @@ def searched(job: Job, estimator: Any, grid: Grid, splits: Splits, scoring: str,
     if axes:  # the usual axes that were not given still suit the data
         natural = natural_axes(pipeline, Study(job.raw, job.y, Predicting("predict")))
         axes = {name: axis.values for name, axis in natural.items()} | axes
-    search = GridSearchCV(pipeline, axes or None, scoring=scoring, cv=splits, refit=False, max_support_fraction=most)
+    search = GridSearchCV(pipeline, axes or None, scoring=scorer, cv=splits, refit=False, max_support_fraction=most)
     with redirect_stdout(StringIO()):  # a search that shows its progress also counts its fits there
         search.set_params(verbose=on_terminal()).fit(job.raw, job.y)
-    if not np.isfinite(search.best_score_):
-        raise ValueError(f"No candidate could be scored by {scoring} on every fold. Try another --scoring.")
     return search
 
 
@@ -86,7 +90,7 @@ def unprefixed(parameters: dict[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(PREFIX): value for name, value in parameters.items()}
 
 
-def show(job: Job, estimator: Any, search: Any, path: str) -> None:
+def show(job: Job, estimator: Any, search: Any, scoring: str, path: str) -> None:
     results, task = search.cv_results_, job.target.task
     dummy = DummyClassifier() if task == "classification" else DummyRegressor()
     baseline = cross_val_score(dummy, job.truth, job.y, scoring=search.scoring, cv=search.cv).mean()
@@ -94,13 +98,13 @@ def show(job: Job, estimator: Any, search: Any, path: str) -> None:
     if job.request.json:
         columns = zip(candidates, results["mean_test_score"], results["mean_support_fraction"], strict=True)
         grid = [dict(zip(("parameters", "score", "support_fraction"), each, strict=True)) for each in columns]
-        scores = {"scoring": search.scoring, "score": search.best_score_, "baseline": baseline}
+        scores = {"scoring": scoring, "score": search.best_score_, "baseline": baseline}
         print_json({"model": path} | job.facts(estimator) | {"folds": len(search.cv)} | scores | {"grid": grid})
         return
-    click.echo(f"Mean {search.scoring} over {job.describe(search.cv)}:")
+    click.echo(f"Mean {scoring} over {job.describe(search.cv)}:")
     click.echo(grid_table(candidates, results["mean_test_score"], search.best_index_))
     click.echo(f"Best: {' '.join(repr(estimator).split())}")
-    click.echo(f"{search.scoring} {search.best_score_:.4f}; baseline ({BASELINES[task]}) {baseline:z.4f}")
+    click.echo(f"{scoring} {search.best_score_:.4f}; baseline ({BASELINES[task]}) {baseline:z.4f}")
 
 
 def grid_table(candidates: list[dict[str, Any]], scores: Any, best: int) -> str:
@@ -128,11 +132,11 @@ def grid_table(candidates: list[dict[str, Any]], scores: Any, best: int) -> str:
     return aligned([["", *order(across)], *body] if across else body)
 
 
-def heat_maps(search: Any) -> Any:
+def heat_maps(search: Any, scoring: str) -> Any:
     """The score, and for a kernel model the share of support vectors."""
     results = search.cv_results_
     results["params"] = [unprefixed(each) for each in results["params"]]
-    results[f"mean_test_{search.scoring}"] = results.pop("mean_test_score")  # which names the colour bar
+    results[f"mean_test_{scoring}"] = results.pop("mean_test_score")  # which names the colour bar
     shown: Any = ["score", "support_fraction"][: 1 + int(np.isfinite(results["mean_support_fraction"]).any())]
     figure, axes = pyplot().subplots(1, len(shown), figsize=(7 * len(shown), 5), layout="constrained", squeeze=False)
     for what, ax in zip(shown, axes[0], strict=True):

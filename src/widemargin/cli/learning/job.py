@@ -109,17 +109,11 @@ class Job:
         if parameters.get("probability"):
             parameters.setdefault("random_state", self.request.seed)
         if isinstance(weights := parameters.get("class_weight"), dict):
-            parameters["class_weight"] = {self.label(name): weight for name, weight in weights.items()}
+            parameters["class_weight"] = {self.target.label(name): weight for name, weight in weights.items()}
         if parameters.get("kernel") == "precomputed":
             raise ValueError("A precomputed kernel is no table of features. Use svm-train -t 4 for one.")
         estimator.set_params(**parameters)._validate_params()
         return estimator
-
-    def label(self, typed: str) -> str:
-        labels = self.target.labels
-        if alike := [typed] if typed in labels else [label for label in labels if meaning(label) == meaning(typed)]:
-            return alike[0]
-        raise ValueError(f"--class-weight names {typed!r}, but the classes are {listed(labels)}.")
 
     def pipeline(self, estimator: Any) -> Pipeline:
         return Pipeline([("encoder", Encoder(self.features)), (STEP, estimator)])

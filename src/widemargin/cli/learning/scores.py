@@ -11,6 +11,7 @@ from widemargin.cli.console import aligned
 from widemargin.machine.arrays import Array
 from widemargin.persistence.table_model import Task
 
+BASELINES = {"classification": "commonest class", "regression": "mean"}
 TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
