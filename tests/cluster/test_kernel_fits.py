@@ -207,7 +207,7 @@ def test_without_a_client_nothing_is_gathered(chunked):
 
 def test_dask_is_not_imported_for_other_input():
     script = (
-        "import sys, widemargin as w, widemargin.cli.main, widemargin.cli.tune, widemargin.cli.predict\n"
+        "import sys, widemargin as w, widemargin.cli.commands.tune, widemargin.cli.commands.predict\n"
         "X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]\n"
         "w.GridSearchCV(w.SVC(), {'C': [1]}, cv=2).fit(X, y).predict(X)\n"
         "assert not {'dask', 'distributed'} & set(sys.modules)"
