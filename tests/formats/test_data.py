@@ -20,7 +20,7 @@ def test_agrees_with_scikit_learn_however_it_is_cut(tmp_path, monkeypatch, block
     monkeypatch.setattr(lines, "BLOCK", block)
     rows, chunks = read_data(path), list(read_chunks(path, 1 - zero_based))
     assert (rows.first_index, (rows.X != X).nnz, rows.labels.tolist()) == (1 - zero_based, 0, y.tolist())
-    np.testing.assert_array_equal(rows.dense(), X.toarray())
+    np.testing.assert_array_equal(rows.dense(rows.width), X.toarray())
     assert (sp.vstack([with_width(chunk.X, 20) for chunk in chunks]) != X).nnz == 0
     assert rows.lines.tolist() == [line for chunk in chunks for line in chunk.lines] == list(range(5, 65))
 

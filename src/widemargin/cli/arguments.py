@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,17 @@ SCHEDULER_HELP = (
 )
 
 scheduler = option("--scheduler", metavar="ADDRESS", help=SCHEDULER_HELP)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Hides what is imported from the garbage collector, whose walks over it would be a third of a short command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
@@ -65,7 +77,8 @@ def train(**given: Any) -> None:
     DATA is CSV, TSV, Parquet or LIBSVM text, gzipped or not, or - for standard input. Numbers are scaled, text is
     encoded, empty cells are filled and identifiers are left out. The model keeps all of that, for `predict`.
     """
-    from widemargin.cli.commands.train import run
+    with importing():
+        from widemargin.cli.commands.train import run
 
     with located(given) as (source, place):
         run(source, take_request(given), **place)
@@ -93,7 +106,8 @@ def predict(model: str, **given: Any) -> None:
     Every row and column of DATA is kept, in order, and `prediction` is added. Columns are matched by name. If the
     target is among them, the predictions are scored. A file of any length takes the same memory.
     """
-    from widemargin.cli.commands.predict import run
+    with importing():
+        from widemargin.cli.commands.predict import run
 
     with located(given) as (source, _):
         run(model, source, **given)
@@ -124,7 +138,8 @@ def tune(**given: Any) -> None:
     Prepares DATA as `train` does, cross-validates a grid, prints it, and saves the best model and the heat maps. A LIST
     has commas between its values. Without any, the grid suits the data and grows while its best cell is on an edge.
     """
-    from widemargin.cli.commands.tune import run
+    with importing():
+        from widemargin.cli.commands.tune import run
 
     own = {name: given.pop(name) for name in ("scoring", "positive", "max_support_fraction", "plot")}
     lists = {name: given.pop(name) for name in ("C", "gamma", "nu")} | given.pop("grid")
@@ -145,7 +160,8 @@ def report(model: str, **given: Any) -> None:
 
     DATA is the file that MODEL was trained on. Rows are numbered as in a spreadsheet, where the header is row 1.
     """
-    from widemargin.cli.commands.report import run
+    with importing():
+        from widemargin.cli.commands.report import run
 
     run(model, take_source(given), **given)
 
@@ -155,7 +171,8 @@ def report(model: str, **given: Any) -> None:
 @options.as_json
 def demo(output: str | None, json: bool) -> None:
     """Draw the worked example and train on handwritten digits."""
-    from widemargin.cli.commands.demo import run
+    with importing():
+        from widemargin.cli.commands.demo import run
 
     run(output, json)
 
@@ -169,7 +186,8 @@ def compile_ahead(kernels: tuple[str, ...], json: bool) -> None:
     For container images, and wherever else the first fit should not wait. The code is for this kind of processor, and
     goes beside the package, or into NUMBA_CACHE_DIR if that is set.
     """
-    from widemargin.cli.commands.compile import run
+    with importing():
+        from widemargin.cli.commands.compile import run
 
     run(kernels or options.KERNELS, json)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from widemargin.cli.arguments import COMMANDS, examples
+from widemargin.cli.arguments import COMMANDS, examples, importing
 from widemargin.cuda import NoGpuError
 
 # Each is `main(argv)` of a module in `originals`, which parses its own arguments as the original does.
@@ -30,7 +30,8 @@ class _Original(click.Command):
         return args
 
     def invoke(self, ctx: click.Context) -> None:
-        module = import_module(f"widemargin.cli.originals.{str(self.name).replace('-', '_')}")
+        with importing():
+            module = import_module(f"widemargin.cli.originals.{str(self.name).replace('-', '_')}")
         ctx.exit(module.main(ctx.args))
 
 

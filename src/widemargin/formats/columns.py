@@ -56,14 +56,6 @@ def widened(X: Matrix, columns: Array, width: int) -> Matrix:
     return csr((X.data, columns[X.indices], X.indptr), shape=(X.shape[0], width))
 
 
-def compacted(X: Matrix) -> tuple[Matrix, Array | None]:
-    """X without its empty columns if it is wider than it has entries, and in that case the columns that were kept."""
-    if X.shape[1] <= X.nnz or not X.nnz:
-        return X, None
-    columns = distinct(X.indices)
-    return narrowed(X, columns)[:, :-1], columns
-
-
 def with_width(X: Matrix, width: int) -> Matrix:
     """A CSR matrix with empty columns added, or its last columns dropped."""
     if X.shape[1] > width:

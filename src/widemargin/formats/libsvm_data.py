@@ -8,12 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from widemargin.formats.columns import csr
+from widemargin.formats.columns import csr, distinct, narrowed
 from widemargin.formats.files import FileName, open_input, shown
 from widemargin.formats.lines import LARGEST_INDEX, FormatError, Lines, Reader, refuse
 from widemargin.machine.arrays import Array, Matrix
 
 LARGEST_LABEL = 2**31 - 1
+SMALL_ARRAY = 2**22  # entries: filling so many takes less time than loading SciPy's sparse matrices
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,26 @@ class Rows:
         starts = starts.astype(np.int32) if starts[-1] <= LARGEST_INDEX else starts
         return csr((values, indices - self.first_index, starts), shape=(len(self.lines), self.width))
 
-    def dense(self) -> Array:
-        array = np.zeros((len(self.lines), self.width))
-        row_starts = np.arange(len(array)) * self.width - self.first_index
+    def suit_array(self, width: int, small: int = SMALL_ARRAY) -> bool:
+        """Whether an array of this width would hold the rows, and be `small` or half full."""
+        return self.width <= width and len(self.lines) * width <= max(small, 2 * len(self.parsed.values))
+
+    def dense(self, width: int) -> Array:
+        if len(self.parsed.values) == len(self.lines) * width:
+            return self.parsed.values.reshape(-1, width)
+        array = np.zeros((len(self.lines), width))
+        row_starts = np.arange(len(array)) * width - self.first_index
         array.reshape(-1)[np.repeat(row_starts, self.parsed.sizes) + self.parsed.indices] = self.parsed.values
         return array
+
+    def compact(self, small: int = SMALL_ARRAY) -> tuple[Matrix, Array | None]:
+        """The rows to train on, with the columns that were kept if there were more of them than entries."""
+        if self.suit_array(self.width, small):
+            return self.dense(self.width), None
+        if self.width <= self.X.nnz or not self.X.nnz:
+            return self.X, None
+        columns = distinct(self.X.indices)
+        return narrowed(self.X, columns)[:, :-1], columns
 
     def refuse(self, wrong: Array, cause: str) -> None:
         refuse(self.name, self.lines, wrong, cause)

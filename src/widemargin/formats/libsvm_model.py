@@ -43,7 +43,7 @@ class LibsvmModel:
     Attributes
     ----------
     svm_type : One of `SVM_TYPES`.
-    model : When read, its vectors are a CSR matrix as wide as they need. For a precomputed kernel, `support` holds
+    model : When read, its vectors are as wide as they need. For a precomputed kernel, `support` holds
         the serial numbers less one. With a single class it has no pairs, and nothing to decide.
     labels : A classifier's labels, in the order of the model's classes.
     sigma : The scale of a regression's errors, from `-b 1`.
@@ -97,7 +97,8 @@ def read_model(path: FileName, first_index: int | None = None) -> LibsvmModel:
         model = Model("precomputed", None, lines.values.astype(np.int64) - 1, counts, coef, intercept, (), sigmoids)
     else:
         kernel = KernelFunction(name, values.get("gamma", 0.0), values.get("coef0", 0.0), degree)
-        vectors = Rows(lines, first_index, header.name).X
+        rows = Rows(lines, first_index, header.name)
+        vectors = rows.dense(rows.width) if rows.suit_array(rows.width) else rows.X
         model = Model(kernel, vectors, np.arange(total), counts, coef, intercept, (), sigmoids)
     return LibsvmModel(svm_type, model, labels, sigma, marks, first_index)
 

@@ -42,7 +42,7 @@ def load_libsvm(path: FileName, n_features: int | None = None, first_index: int 
         name, gamma, coef0, degree = model.kernel
         estimator.set_params(kernel=name, gamma=gamma, coef0=coef0, degree=degree)
         width = checked_width(path, model.vectors.shape[1], n_features)
-        model, height = replace(model, vectors=with_width(model.vectors, width)), len(model.support)
+        model, height = replace(model, vectors=with_width(sp.csr_array(model.vectors), width)), len(model.support)
     else:
         estimator.set_params(kernel="precomputed")
         height = width = checked_width(path, int(model.support.max(initial=0)) + 1, n_features)

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
-import gc
 import math
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from widemargin.formats.lines import FormatError
-
-atexit.register(gc.freeze)  # collecting Numba's objects on the way out would add a fifth to a short command
 
 
 class UsageError(Exception):

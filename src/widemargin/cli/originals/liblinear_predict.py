@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from widemargin.cli.originals.arguments import Arguments, command, require
@@ -9,6 +11,7 @@ from widemargin.cli.originals.scores import labels_line, predict_file
 from widemargin.formats.columns import with_width
 from widemargin.formats.files import atomic_write
 from widemargin.formats.liblinear_model import LiblinearModel, read_model
+from widemargin.formats.libsvm_data import Rows
 from widemargin.machine.arrays import Array, Matrix
 
 USAGE = """\
@@ -32,15 +35,21 @@ def main(argv: list[str]) -> None:
         require(is_logistic or not probability, "probability output is only supported for logistic regression")
         if probability and saved.labels is not None:
             output.write(labels_line(saved.labels))
-        score = predict_file(arguments, 1, lambda rows: predict(saved, rows.X, probability), output)
+        score = predict_file(arguments, 1, partial(predict_rows, saved, probability), output)
     arguments.inform(score.of_test(saved.objective.is_regression))
 
 
+def predict_rows(saved: LiblinearModel, probability: bool, rows: Rows) -> Array:
+    """Unknown features are dropped."""
+    width = saved.model.coef.shape[1]
+    return predict(saved, rows.dense(width) if rows.suit_array(width) else with_width(rows.X, width), probability)
+
+
 def predict(saved: LiblinearModel, X: Matrix, probability: bool = False) -> Array:
-    """A prediction for each row, or a table in which the probabilities follow it. Unknown features are dropped."""
+    """A prediction for each row, or a table in which the probabilities follow it."""
     if X.shape[0] > (step := max(1, SCORES_AT_A_TIME // len(saved.model.intercept))):
         return np.concatenate([predict(saved, X[top : top + step], probability) for top in range(0, X.shape[0], step)])
-    scores = saved.model.decision_function(with_width(X, saved.model.coef.shape[1]))
+    scores = saved.model.decision_function(X)
     require(np.isfinite(scores).all(), "The scores overflow on these rows. Scale them as the training rows were.")
     if saved.labels is None:
         return scores[:, 0] if saved.objective.is_regression else np.where(scores[:, 0] > 0, 1.0, -1.0)

@@ -9,7 +9,6 @@ import numpy as np
 from widemargin.cli.originals.arguments import Arguments, require
 from widemargin.cli.originals.classes import Classes
 from widemargin.cli.originals.liblinear_predict import predict
-from widemargin.formats.columns import compacted
 from widemargin.formats.liblinear_model import MOST_CLASSES, MOST_WEIGHTS, LiblinearModel
 from widemargin.formats.libsvm_data import Rows, read_data
 from widemargin.machine.arrays import Array, Matrix
@@ -18,6 +17,7 @@ from widemargin.training.linear import LIBLINEAR_TYPES, LinearModel, Objective, 
 
 FREE_BIAS_SOLVERS = (0, 2, 5, 6, 11)
 TIGHTEST_GAP, LOOSEST_GAP = 1e-12, 1e-4
+SMALL_ARRAY = 2**16  # entries: the solvers pass over its zeros many times
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Problem:
         require(weights <= MOST_WEIGHTS, f"{rows.name} has {rows.width} features, so {cause}.")
         # -e bounds a gradient in LIBLINEAR, and the duality gap goes as the square of that.
         gap = max(min(tolerance * tolerance, LOOSEST_GAP), TIGHTEST_GAP)
-        return cls(solver, objective, bias, gap, rows, *compacted(rows.X), classes)
+        return cls(solver, objective, bias, gap, rows, *rows.compact(SMALL_ARRAY), classes)
 
     def fit(self, control: Control, counted: Array | None = None, start: LinearModel | None = None) -> LiblinearModel:
         """Fit all the rows, or those that are `counted`."""

@@ -71,7 +71,7 @@ def has_settled(before: LinearModel, after: LinearModel) -> bool:
 def least_useful_c(problem: Problem) -> float:
     """A power of two below which the model is little but its regulariser: the bounds that LIBLINEAR starts from."""
     objective, sizes = problem.objective, np.abs(problem.rows.labels)
-    longest = float(problem.X.multiply(problem.X).sum(axis=1).max()) + objective.bias**2
+    longest = float((problem.X * problem.X).sum(axis=1).max()) + objective.bias**2
     if objective.is_regression:
         loss = float(np.square(np.maximum(sizes - objective.epsilon, 0)).sum())
         least, scale = 0.01 * loss, 8 * float(sizes.sum()) ** 2 * longest

@@ -49,8 +49,12 @@ def predictor(saved: LibsvmModel, probability: bool) -> Callable[[Rows], Array]:
     """The model is packed once, over the features that it uses. Others still count in a distance."""
     model, labels = saved.model, np.empty(0) if saved.labels is None else saved.labels
     sigmoids, marks = (model.sigmoids, saved.marks) if probability else (None, None)
+    is_dense = isinstance(model.vectors, np.ndarray)
     if model.vectors is None:
         columns, model = model.support + 1, replace(model, support=np.arange(len(model.support)))
+    elif is_dense:
+        columns = np.arange(model.vectors.shape[1])
+        model = replace(model, vectors=np.pad(model.vectors, [(0, 0), (0, 1)]))
     else:
         columns = distinct(model.vectors.indices)
         model = replace(model, vectors=narrowed(model.vectors, columns))
@@ -61,7 +65,10 @@ def predictor(saved: LibsvmModel, probability: bool) -> Callable[[Rows], Array]:
     def predict(rows: Rows) -> Array:
         if len(labels) == 1:
             return np.tile([labels[0], 1] if probability else labels, (len(rows.labels), 1))
-        X = kernel_values(rows, columns) if model.vectors is None else narrowed(rows.X, columns)
+        if is_dense and rows.suit_array(len(columns) + 1):
+            X = rows.dense(len(columns) + 1)
+        else:
+            X = kernel_values(rows, columns) if model.vectors is None else narrowed(rows.X, columns)
         return labels.take(model.classes(X)) if len(labels) and not probability else model.in_pieces(predict_piece, X)
 
     return predict

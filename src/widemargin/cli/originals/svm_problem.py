@@ -8,7 +8,6 @@ import numpy as np
 
 from widemargin.cli.originals.arguments import Arguments, require
 from widemargin.cli.originals.classes import Classes
-from widemargin.formats.columns import compacted
 from widemargin.formats.libsvm_data import Rows, read_data
 from widemargin.formats.libsvm_model import (
     CLASSIFIERS,
@@ -24,7 +23,6 @@ from widemargin.training.formulations import Formulation, NuMargin, NuTube, OneC
 from widemargin.training.train import Data, Settings
 
 ARITY = {f"-{letter}": 1 for letter in "stdgrcnpmehbwv"} | {"-q": 0}
-SMALL_ARRAY = 2**23  # entries: filling so many takes less time than loading SciPy's sparse matrices
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,7 @@ class Problem:
         classes = Classes.of(rows, options.weights, MOST_CLASSES) if options.svm_type in CLASSIFIERS else None
         highest_index = rows.width - 1 + rows.first_index
         if options.settings.kernel != "precomputed":
-            is_compact = len(rows.labels) * rows.width <= max(SMALL_ARRAY, 2 * len(rows.parsed.values))
-            X, columns = (rows.dense(), None) if is_compact else compacted(rows.X)
+            X, columns = rows.compact()
             options = options.with_gamma(float(options.settings.gamma) or 1 / max(highest_index, 1))
             return cls(rows, X, classes, columns), options
         check_kernel_rows(rows, 0)
