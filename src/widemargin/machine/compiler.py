@@ -16,6 +16,7 @@ import pickle
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -23,12 +24,19 @@ from typing import Any, TypeVar, cast, overload
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
+
+from widemargin.machine.interrupts import uninterrupted
+
+if numba.config.DISABLE_JIT:
+    raise ImportError("widemargin's solvers run only when compiled. Unset NUMBA_DISABLE_JIT.")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent.parent
+IMPORTED_AT = time.time()
 DIGEST_BYTES = 32
 IMPORT = re.compile(r"^from (widemargin[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -57,22 +65,26 @@ def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False,
             forceinline=inline,
             _nrt=allocates,
         )
-        dispatcher._cache, dispatcher.compile = DiskCache(function), without_collection()(dispatcher.compile)
+        dispatcher._cache, dispatcher.compile = DiskCache(function), undisturbed()(dispatcher.compile)
         return cast(Function, dispatcher)
 
     return decorate(function) if function else decorate
 
 
 @contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Compiling makes so many objects that the garbage collector would add a sixth to its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def undisturbed() -> Iterator[None]:
+    """Hold off Ctrl-C and the garbage collector while a function compiles.
+
+    LLVM's callbacks would swallow the interrupt and leave the code half built. Collecting adds a sixth to the time.
+    """
+    with uninterrupted(), global_compiler_lock:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def helper(function: Function) -> Function:
@@ -85,9 +97,10 @@ def cache_folders() -> Iterator[Path]:
     """Where compiled code is kept, best first."""
     if numba.config.CACHE_DIR:
         yield Path(numba.config.CACHE_DIR) / "widemargin"
-    else:
-        yield PACKAGE / "__pycache__"
-        yield Path(AppDirs("numba", appauthor=False).user_cache_dir) / "widemargin"
+        return
+    yield PACKAGE / "__pycache__"
+    if (folder := Path(AppDirs("numba", appauthor=False).user_cache_dir)).is_absolute():  # else there is no home
+        yield folder / "widemargin"
 
 
 @functools.cache
@@ -97,6 +110,8 @@ def source_and_imports(module: str) -> tuple[bytes, list[str]]:
     files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
     source = files[0].read_bytes() if files else b""
     found = IMPORT.findall(source.decode())
+    if files and IMPORTED_AT < max((status := files[0].stat()).st_mtime, status.st_ctime) <= time.time():
+        source = os.urandom(DIGEST_BYTES)  # upgraded under a running process, whose code now matches no entry
     return source, [
         name for home, names in found for name in (home, *(f"{home}.{n}" for n in re.findall(r"\w+", names)))
     ]
@@ -123,7 +138,7 @@ class DiskCache(caching.NullCache):
         module = self.function.__module__
         key = (
             (module, self.function.__qualname__, str(signature), source_digest(module)),
-            (sys.version, numba.__version__, codegen.magic_tuple(), numba.config.BOUNDSCHECK),
+            (sys.version, numba.__version__, np.__version__, codegen.magic_tuple(), numba.config.BOUNDSCHECK),
         )
         return f"{self.function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
 
@@ -153,5 +168,5 @@ class DiskCache(caching.NullCache):
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compilation would inherit the lock, held for ever.
-    lock = numba.core.compiler_lock.global_compiler_lock
+    lock = global_compiler_lock
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
