@@ -70,6 +70,21 @@ def test_each_form_gives_the_model_of_an_ordinary_fit(kind, forms):
         np.testing.assert_allclose(fit.model.decisions(X), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("rows", [100, 600], ids=["every C at once", "kernels side by side"])
+def test_fits_that_store_no_values_are_ordinary_ones_on_any_number_of_threads(rows):
+    narrow, fold = X[:, :5].copy(), Fold(Data(np.arange(rows), np.ones(rows), codes=LABELS[:rows] % 2))
+    jobs = [Job(fold, SoftMargin(C), Settings(gamma=g), 1e-5) for g in np.geomspace(0.1, 1, 9) for C in (0.3, 3)]
+
+    def decisions(n_jobs):
+        with threads(n_jobs):
+            found = {n: fit.decisions(np.arange(600)) for n, fit in fit_jobs(narrow, jobs)}
+        return [found[n] for n in range(len(jobs))]
+
+    alone = [train(job.form, fold.data._replace(X=narrow[:rows]), job.settings, Control(1e-7)).model for job in jobs]
+    np.testing.assert_allclose(decisions(2), [model.decisions(narrow) for model in alone], atol=1e-3)
+    np.testing.assert_array_equal(decisions(2), decisions(1))
+
+
 def test_the_number_of_threads_changes_no_bit():
     def decisions(n_jobs):
         with threads(n_jobs):

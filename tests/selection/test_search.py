@@ -1,9 +1,11 @@
 """Searches against scikit-learn's own, which fits every candidate to every fold from nothing."""
 
 import pickle
+import threading
 import tracemalloc
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import widemargin
 from widemargin import SVC, SVR, GridEdgeWarning, GridSearchCV, LinearSVC, NuSVC, RandomizedSearchCV
@@ -201,6 +203,24 @@ def test_pipelines():
     compare(Pipeline([("model", SVC(kernel="precomputed"))]), {"model__C": [1, 10]}, rbf_kernel(X), y)
 
 
+def test_a_step_that_works_in_place_sees_fresh_rows_and_leaves_the_users_alone():
+    X, y = classes()
+    X, pipeline = X * 5 + 3, make_pipeline(StandardScaler(copy=False), SVC())
+    compare(pipeline, {"svc__C": [1, 3, 9]}, X, y, scoring=lambda model, X, y: model.score(X, y), refit=False)
+    GridSearchCV(pipeline, refit=False).fit(X, y)
+    np.testing.assert_array_equal(X, classes()[0] * 5 + 3)
+
+
+def test_slow_earlier_steps_go_to_joblibs_workers(monkeypatch):
+    monkeypatch.setattr("widemargin.selection.pipelines.WORTH_A_PROCESS", 0)
+    threads = []
+    noting = FunctionTransformer(lambda X: threads.append(threading.current_thread()) or X)
+    with joblib.parallel_config(backend="threading"):
+        found = widemargin.cross_val_score(make_pipeline(noting, SVC()), *classes(), n_jobs=2)
+    assert len(set(threads)) > 1
+    np.testing.assert_array_equal(found, model_selection.cross_val_score(SVC(), *classes()))
+
+
 def test_other_estimators_and_subclasses_get_the_ordinary_search(own_fits):
     class Resampling(Pipeline):
         def fit(self, X, y):
@@ -247,6 +267,24 @@ def test_failed_fits_get_the_error_score():
         GridSearchCV(SVC(kernel="chi2"), {"C": [1]}).fit(X, y)
     with pytest.raises(ValueError, match="Invalid parameter 'c'"):
         GridSearchCV(SVC(), {"c": [1]}).fit(X, y)
+
+
+def test_a_failed_prediction_gets_the_error_score():
+    with pytest.warns(UserWarning, match="Scoring failed"):
+        compare(SVC(break_ties=True), {"decision_function_shape": ["ovo", "ovr"]}, *classes(), error_score=-7)
+
+
+def test_searches_that_overlap_on_threads_swallow_no_later_warning():
+    first_is_in, second_is_in = threading.Event(), threading.Event()
+
+    def search(arrived, wait):
+        widemargin.cross_val_score(SVC(), *classes(), cv=2, scoring=lambda *_: (arrived.set(), wait(), 0.0)[2])
+
+    first = threading.Thread(target=search, args=(first_is_in, second_is_in.wait))
+    second = threading.Thread(target=search, args=(second_is_in, first.join))
+    with pytest.warns(UserWarning, match="later"):
+        first.start(), first_is_in.wait(), second.start(), second.join()
+        warnings.warn("later", stacklevel=1)
 
 
 def test_a_warning_comes_once_for_a_search():

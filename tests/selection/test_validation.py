@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 import widemargin
 from widemargin import SVC, SVR, GridSearchCV, LinearSVC, cross_val_predict, cross_val_score, permutation_test_score
-from widemargin.selection.study import Scoring, Study, splits_of
+from widemargin.selection.scoring import Scoring
+from widemargin.selection.study import Study, splits_of
 from widemargin.selection.units import plan, run_unit
 
 pytestmark = pytest.mark.filterwarnings("ignore::widemargin.GridEdgeWarning", "ignore::widemargin.TrivialModelWarning")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from widemargin.estimators.base import KernelEstimator
@@ -24,12 +24,14 @@ from widemargin.kernels.custom import count_rows
 from widemargin.machine.arrays import Array
 from widemargin.selection.study import Part, Sample
 from widemargin.solvers.control import NO_LIMIT
+from widemargin.training import voting
 from widemargin.training.folds import Fold, FoldFit, Job, fit_jobs, grouped
 from widemargin.training.model import Model
 from widemargin.training.train import check_domain
 
 KERNEL_SVMS = (SVC, NuSVC, SVR, NuSVR, OneClassSVM)
 LINEAR_SVMS = (LinearSVC, LinearSVR)
+SVMS = KERNEL_SVMS + LINEAR_SVMS
 ON_THE_MARGIN = 1e-3  # how near a linear model's free support vectors are taken to lie
 
 
@@ -51,12 +53,19 @@ def fingerprint(value: Any) -> Hashable:
     return (type(value), value) if isinstance(value, Hashable) and not isinstance(value, tuple) else id(value)
 
 
+def twin(estimator: Any, **attributes: Any) -> Any:
+    """A shallow copy with some attributes set. `copy.copy` would go by way of the state that is pickled."""
+    made = object.__new__(type(estimator))
+    vars(made).update(vars(estimator), **attributes)
+    return made
+
+
 def fit_alone(estimator: Any, X: Any, sample: Sample) -> tuple[float, float]:
     """The estimator's own fit. Returns its seconds, and its support fraction."""
     began = time.perf_counter()
     estimator.fit(X, *([] if sample.y is None else [sample.y]), **sample.params)
     seconds = time.perf_counter() - began
-    if type(estimator) not in KERNEL_SVMS + LINEAR_SVMS:
+    if type(estimator) not in SVMS:
         return seconds, np.nan
     used = check_weights(sample.params.get("sample_weight"), count_rows(X)) > 0
     if isinstance(estimator, KernelEstimator):
@@ -80,24 +89,23 @@ def shortfalls(model: Any, X: Any, y: Array) -> Array:
     return inside
 
 
-def linear_fits(candidates: dict[int, Any], parts: Sequence[Part]) -> Iterator[Fitted]:
+def linear_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) -> Iterator[Fitted]:
     """Each part's rows are copied once, and each C starts from the one below. A fit that fails is left out."""
     paths = grouped(candidates, lambda c: (type(candidates[c]), fingerprint(candidates[c].get_params() | {"C": 0})))
     for p, (train, judged) in enumerate(parts):
-        X, *inputs = (sample.X(LinearSVC()) for sample in (train, *judged))
+        X, *inputs = (sample.X(LinearSVC()) for sample in (train, *(judged if blind else ())))
         for path in paths:
-            walker = clone(candidates[path[0]]).set_params(warm_start=True)
+            below = None
             for c in sorted(path, key=lambda c: candidates[c].C):
-                walker.C = candidates[c].C
+                svm = twin(below or candidates[c], C=candidates[c].C, warm_start=True)
                 try:
-                    seconds, fraction = fit_alone(walker, X, train)
-                except ValueError:
+                    seconds, fraction = fit_alone(svm, X, train)
+                except (TypeError, ValueError):
                     continue
-                fitted = copy.copy(walker)
-                fitted.warm_start = candidates[c].warm_start
-                yield Fitted(c, p, fitted, seconds, fraction, inputs)
-                if not all(each.converged for each in walker.certificate_):
-                    walker = clone(walker)
+                converged = all(each.converged for each in svm.certificate_)
+                if converged or below is None:  # cut short after a head start, it would be better than the refit
+                    yield Fitted(c, p, twin(svm, warm_start=candidates[c].warm_start), seconds, fraction, inputs)
+                below = svm if converged else None
 
 
 class Decided(Model):
@@ -116,10 +124,13 @@ class Decided(Model):
     def decide(self, X: Any) -> Array:
         return np.asarray(X)
 
+    def classes(self, X: Any) -> Array:
+        return voting.winners(X, len(self.counts), np.zeros(len(X)), np.zeros(len(self.intercept)))
+
 
 def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) -> Iterator[Fitted]:
     """For candidates that all read X alike. A fit that fails is left out. A `blind` judge gets stand-ins for models."""
-    reader = clone(next(iter(candidates.values())))
+    reader = twin(next(iter(candidates.values())))
     try:
         X, offsets = one_data_set(reader, parts, blind)
         if any(svm.kernel == "chi2" for svm in candidates.values()):
@@ -137,7 +148,7 @@ def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) 
     ):
         for p, (train, _) in enumerate(parts):
             with suppress(TypeError, ValueError):
-                learner = copy.copy(candidates[group[0]])
+                learner = twin(candidates[group[0]])
                 fold = Fold(learner._data(rows_of(train), train.y, train.params.get("sample_weight")))
                 learned = {name: value for name, value in vars(learner).items() if name.endswith("_")}
                 jobs += [job_of(candidates[c], fold) for c in group]
@@ -148,7 +159,7 @@ def kernel_fits(candidates: dict[int, Any], parts: Sequence[Part], blind: bool) 
         if isinstance(fit, Exception):
             continue
         c, p, learned = owners[number]
-        estimator, (train, judged), inputs = copy.copy(candidates[c]), parts[p], None
+        estimator, (train, judged), inputs = twin(candidates[c]), parts[p], None
         if blind and all(id(sample.source) in offsets for sample in judged):
             vars(estimator).update(learned, _model=Decided.like(fit))
             solution = (fit.kernel, fit.fold, fit.fits.coef.tobytes(), fit.fits.bias.tobytes())

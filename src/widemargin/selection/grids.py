@@ -21,8 +21,8 @@ from widemargin.kernels.table import Table, sample_step
 from widemargin.machine.arrays import Array
 from widemargin.selection.fits import fingerprint
 from widemargin.selection.notices import GridEdgeWarning
-from widemargin.selection.study import Study
-from widemargin.selection.units import final_svm, prefix_of
+from widemargin.selection.pipelines import final_svm, fit_earlier_steps, prefix_of
+from widemargin.selection.study import Sample, Study
 
 MOST_EXTENSIONS = 5  # of each edge
 RANGES = {
@@ -65,15 +65,14 @@ def power_of_two(value: float) -> float:
 
 def natural_axes(estimator: Any, study: Study) -> dict[str, Axis]:
     """γ around `"scale"`, and C around the value at which one multiplier can move a decision by one target's worth."""
-    svm, prefix, X = clone(final_svm(estimator)), prefix_of(estimator), study.X
+    svm, prefix, X, params = clone(final_svm(estimator)), prefix_of(estimator), study.X, study.fit_params
     svm._validate_params()
-    if prefix:
-        earlier = {
-            name: value for name, value in study.fit_params.items() if "__" in name and not name.startswith(prefix)
-        }
-        X = clone(estimator).set_params(**{prefix[:-2]: "passthrough"}).fit_transform(X, study.y, **earlier)
+    if prefix:  # routed metadata names no step, and is left out
+        named = {name: value for name, value in params.items() if "__" in name}
+        _, made = fit_earlier_steps(estimator, Sample(X, np.arange(count_rows(X)), study.y, named))
+        X, params = made.source, made.params
     kernel, rows = getattr(svm, "kernel", "linear"), count_rows(X)
-    weights = check_weights(study.fit_params.get(f"{prefix}sample_weight"), rows)
+    weights = check_weights(params.get("sample_weight"), rows)
     X = X if callable(kernel) else check_rows(svm, X, fitting=True)
     axes, unit = {}, 1.0
 

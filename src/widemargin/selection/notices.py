@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ class GridEdgeWarning(UserWarning):
 @contextmanager
 def each_warning_once() -> Iterator[None]:
     """Hold warnings back, and then give the first of each kind. Those that differ only in numbers are of one kind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # `catch_warnings` is for the whole process: threads that overlapped in it would lose all later warnings
+        return
     caught: list[warnings.WarningMessage] = []
     try:
         with warnings.catch_warnings(record=True) as caught:

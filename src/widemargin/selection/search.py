@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import time
-import warnings
 from abc import abstractmethod
-from collections.abc import Iterable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -17,86 +15,27 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_method_params, _num_samples
+from sklearn.utils.validation import _check_method_params
 
-from widemargin.estimators.reporting import TrivialModelWarning
+from widemargin.estimators.parameters import Estimator
 from widemargin.estimators.validation import on_host
 from widemargin.machine.threads import threads
 from widemargin.selection.grids import natural_axes, search_outwards, warn_of_edges
-from widemargin.selection.notices import each_warning_once, progress_of
-from widemargin.selection.spreading import run_anywhere, spreads_on_dask
-from widemargin.selection.study import Outcome, Scoring, Split, Study, splits_of
-from widemargin.selection.units import Outcomes, final_svm, plan, prefix_of
+from widemargin.selection.notices import each_warning_once
+from widemargin.selection.pipelines import final_svm, prefix_of
+from widemargin.selection.scoring import Scoring
+from widemargin.selection.spreading import spreads_on_dask
+from widemargin.selection.study import Study, splits_of
+from widemargin.selection.trials import Trials
 
 SUPPORT_CONSTRAINT = {"max_support_fraction": [Interval(Real, 0, 1, closed="right"), None]}
 
 
-class Trials:
-    """The candidates that a search has tried so far, all on the same splits, and `results` in `cv_results_`'s form."""
-
-    def __init__(self, search: SharedSearch, study: Study, scoring: Scoring, splits: list[Split]) -> None:
-        self.search, self.study, self.scoring, self.splits = search, study, scoring, splits
-        self.candidates: list[dict[str, Any]] = []
-        self.outcomes: list[Outcome] = []
-        self.results: dict[str, Any] = {}
-
-    def add(self, settings: Iterable[dict[str, Any]]) -> None:
-        candidates, folds = list(settings), len(self.splits)
-        if not candidates or not folds:
-            raise ValueError("No fits were performed. Was the CV iterator empty? Were there no candidates?")
-        ruled_out = self.screen(candidates)
-        kept = {c: place for place, c in enumerate(c for c in range(len(candidates)) if c not in ruled_out)}
-        if self.search.verbose:
-            print(f"Fitting {folds} folds for each of {len(kept)} candidates, totalling {folds * len(kept)} fits")
-        outcomes = self.search._cross_validate(self.study, [candidates[c] for c in kept], self.splits)
-        self.candidates += candidates
-        self.outcomes += [
-            outcomes[kept[c], s] if c in kept else ruled_out[c] for c in range(len(candidates)) for s in range(folds)
-        ]
-        with warnings.catch_warnings(action="ignore"):  # failures are counted once, over all the candidates
-            self.tabulate()
-
-    def screen(self, candidates: list[dict[str, Any]]) -> dict[int, Outcome]:
-        """Those that have too many support vectors when fitted to all the rows. Nothing else is kept of these fits."""
-        if (limit := self.search.max_support_fraction) is None:
-            return {}
-        fits = self.search._cross_validate(self.study, candidates, [Split(np.arange(_num_samples(self.study.X)), None)])
-        return {c: fit for (c, _), fit in fits.items() if fit.support_fraction > limit}
-
-    def tabulate(self) -> None:
-        fractions = np.reshape([each.support_fraction for each in self.outcomes], (-1, len(self.splits))).mean(axis=1)
-        if not any(each.verdicts or each.error for each in self.outcomes):
-            raise ValueError(
-                f"max_support_fraction={self.search.max_support_fraction} rules out every candidate: the smallest "
-                f"share of support vectors is {fractions.min():.3g}."
-            )
-        records = self.scoring.records(self.outcomes)
-        with warnings.catch_warnings():
-            if all(np.isfinite(scores_of(each.verdicts)).all() and not each.error for each in self.outcomes):
-                warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")  # only the ruled out
-            more = {"mean_support_fraction": fractions}
-            self.results = self.search._format_results(self.candidates, len(self.splits), records, more)
-
-
-def scores_of(verdicts: list[Any]) -> list[float]:
-    return [score for each in verdicts for score in (each.values() if isinstance(each, dict) else [each])]
-
-
-class SharedSearch(BaseSearchCV):
+class SharedSearch(BaseSearchCV, Estimator):
     """What the two searches have in common. A subclass says which candidates to try."""
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
 
     @abstractmethod
     def _try_candidates(self, trials: Trials) -> None: ...
-
-    def _cross_validate(self, study: Study, candidates: list[dict[str, Any]], splits: list[Split]) -> Outcomes:
-        with warnings.catch_warnings(), progress_of(len(candidates) * len(splits), self.verbose) as advance:
-            warnings.simplefilter("ignore", TrivialModelWarning)  # any wide grid has such corners; the refit may warn
-            units = plan(study, self.estimator, candidates, splits)
-            return run_anywhere(study, units, self.n_jobs, advance, self.pre_dispatch)
 
     @spreads_on_dask
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
@@ -124,10 +63,9 @@ class SharedSearch(BaseSearchCV):
         study = Study(X, y, scoring, routed.estimator.fit, routed.scorer.score, self.return_train_score, raises)
         trials = Trials(self, study, scoring, splits)
         self._try_candidates(trials)
-        trials.tabulate()
 
-        results, metric = trials.results, self._deciding_metric(trials)
-        self.cv_results_, self.n_splits_, self.multimetric_ = results, len(splits), self._is_multimetric(trials)
+        results, metric = trials.results(), trials.deciding_metric
+        self.cv_results_, self.n_splits_, self.multimetric_ = results, len(splits), trials.metrics is not None
         self.scorer_ = scorers._scorers if isinstance(scorers, _MultimetricScorer) else scorers
         if self.refit or not self.multimetric_:
             self.best_index_ = self._select_best_index(self.refit, metric, results)
@@ -143,17 +81,6 @@ class SharedSearch(BaseSearchCV):
             self.refit_time_ = time.perf_counter() - began
             if hasattr(best, "feature_names_in_"):
                 self.feature_names_in_ = best.feature_names_in_
-
-    @staticmethod
-    def _is_multimetric(trials: Trials) -> bool:
-        return next(isinstance(each.verdicts[0], dict) for each in trials.outcomes if each.verdicts)
-
-    def _deciding_metric(self, trials: Trials) -> str:
-        """The one that `refit` names, or else the first."""
-        names = [key.removeprefix("rank_test_") for key in trials.results if key.startswith("rank_test_")]
-        if self._is_multimetric(trials):
-            self._check_refit_for_multimetric(names)
-        return self.refit if self.refit in names else names[0]
 
 
 class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
@@ -213,13 +140,8 @@ class GridSearchCV(SharedSearch, model_selection.GridSearchCV):
         self._store(locals())
 
     def _try_candidates(self, trials: Trials) -> None:
-        def best_after(candidates: Iterable[dict[str, Any]]) -> dict[str, Any]:
-            trials.add(candidates)
-            best: int = trials.results[f"rank_test_{self._deciding_metric(trials)}"].argmin()
-            return trials.candidates[best]
-
         if self.param_grid is None:
-            self.param_grid_ = search_outwards(natural_axes(self.estimator, trials.study), best_after)
+            self.param_grid_ = search_outwards(natural_axes(self.estimator, trials.study), trials.best_after)
         else:
             trials.add(ParameterGrid(self.param_grid))
 

@@ -14,8 +14,9 @@ from sklearn import config_context, get_config
 
 from widemargin.estimators.collections import is_dask
 from widemargin.selection.fits import fingerprint
+from widemargin.selection.pipelines import final_svm
 from widemargin.selection.study import Split, Study
-from widemargin.selection.units import Outcomes, Unit, final_svm, run_unit, run_units
+from widemargin.selection.units import Outcomes, Unit, run_unit, run_units
 from widemargin.training.folds import grouped
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -6,14 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from sklearn.metrics import accuracy_score
-from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
-from sklearn.model_selection._validation import _score, _warn_or_raise_about_fit_failures
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
-from widemargin.estimators.classifiers import SVC, NuSVC
+from widemargin.kernels.custom import count_rows
 from widemargin.machine.arrays import Array
 
 
@@ -23,50 +20,6 @@ class Judge(Protocol):
         """Whether it sees only what the model answers, and neither the rows nor the model's attributes."""
 
     def __call__(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any: ...
-
-
-class Scoring(NamedTuple):
-    """Judges by one of scikit-learn's scorers, several of them, or the user's own function."""
-
-    scorer: Any
-    error_score: float | str
-
-    @property
-    def is_blind(self) -> bool:
-        scorers = self.scorer._scorers.values() if isinstance(self.scorer, _MultimetricScorer) else [self.scorer]
-        return all(type(scorer) in (_Scorer, _PassthroughScorer) for scorer in scorers)
-
-    def __call__(self, estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-        if self.is_accuracy(estimator) and not params and are_plain_labels(labels := np.asarray(y)):
-            return float(np.mean(estimator.predict(X) == labels))  # scikit-learn's checks take as long as a fit
-        return _score(estimator, X, y, self.scorer, params, self.error_score)
-
-    def is_accuracy(self, estimator: Any) -> bool:
-        scorer = self.scorer
-        if type(scorer) is not _Scorer:
-            return type(scorer) is _PassthroughScorer and type(estimator) in (SVC, NuSVC)
-        made_from = (scorer._score_func, scorer._sign, scorer._kwargs, scorer._response_method)
-        return made_from == (accuracy_score, 1, {}, "predict") and type(estimator) in (SVC, NuSVC)
-
-    def records(self, outcomes: list[Outcome]) -> list[dict[str, Any]]:
-        """The outcomes as scikit-learn's searches keep them. Warns of failed fits, and raises if none succeeded."""
-        _warn_or_raise_about_fit_failures(
-            [{"fit_error": each.error} for each in outcomes if each.verdicts or each.error], self.error_score
-        )
-        example = next(each.verdicts[0] for each in outcomes if each.verdicts)
-
-        def record(outcome: Outcome) -> dict[str, Any]:
-            missing = self.error_score if outcome.error else np.nan
-            scores = outcome.verdicts or [dict.fromkeys(example, missing) if isinstance(example, dict) else missing]
-            times = {"fit_time": outcome.fit_time, "score_time": outcome.score_time}
-            return {"test_scores": scores[0], "train_scores": scores[-1], **times}
-
-        return [record(each) for each in outcomes]
-
-
-def are_plain_labels(y: Array) -> bool:
-    is_whole = y.dtype.kind == "f" and np.isfinite(y).all() and not (y % 1).any()
-    return bool(y.ndim == 1 and y.size and (is_whole or y.dtype.kind in "biuU"))
 
 
 class Predicting(NamedTuple):
@@ -136,7 +89,7 @@ def take(values: Any, rows: Array) -> Any:
 
 def splits_of(cv: Any, X: Any, y: Any, params: dict[str, Any], shuffle: Array | None = None) -> list[Split]:
     """A splitter's splits as row numbers from zero, though it may give lists, masks or negative numbers."""
-    numbers = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+    numbers = np.arange(count_rows(X))
     return [Split(numbers[train], numbers[test], shuffle) for train, test in cv.split(X, y, **params)]
 
 

@@ -19,8 +19,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from widemargin.machine.threads import threads
-from widemargin.selection.fits import KERNEL_SVMS, LINEAR_SVMS, Fitted, fingerprint, fit_alone, kernel_fits, linear_fits
-from widemargin.selection.study import Outcome, Part, Sample, Split, Study
+from widemargin.selection.fits import LINEAR_SVMS, Fitted, fingerprint, fit_alone, kernel_fits, linear_fits
+from widemargin.selection.pipelines import final_svm, prefix_of, prepare_each
+from widemargin.selection.study import Outcome, Part, Split, Study
 from widemargin.training.folds import grouped
 
 Outcomes: TypeAlias = dict[tuple[int, int], Outcome]
@@ -34,18 +35,6 @@ class Unit(NamedTuple):
 
     candidates: dict[int, Any]
     splits: dict[int, Split]
-
-
-def final_svm(estimator: Any) -> Any:
-    """The estimator, or a pipeline's last step, if it is one of the seven. A subclass may fit in a way of its own."""
-    if type(estimator) is Pipeline and isinstance(estimator.steps, list | tuple) and estimator.steps:
-        estimator = estimator.steps[-1][-1]
-    return estimator if type(estimator) in KERNEL_SVMS + LINEAR_SVMS else None
-
-
-def prefix_of(estimator: Any) -> str:
-    """What the names of the final SVM's parameters begin with."""
-    return f"{estimator.steps[-1][0]}__" if type(estimator) is Pipeline else ""
 
 
 def shares_work(study: Study, estimator: Any) -> bool:
@@ -67,8 +56,7 @@ def plan(study: Study, estimator: Any, settings: Sequence[dict[str, Any]], split
     units = []
     places = np.cumsum([len(split.train) for split in splits]) // ROWS_IN_A_UNIT
     for group in grouped(range(len(candidates)), earlier_steps):
-        together = type(candidates[group[0]]) in KERNEL_SVMS
-        for numbers in grouped(range(len(splits)), places.item if together else int):
+        for numbers in grouped(range(len(splits)), places.item if shares_work(study, candidates[group[0]]) else int):
             units.append(Unit({c: candidates[c] for c in group}, {s: splits[s] for s in numbers}))
     return units
 
@@ -76,14 +64,14 @@ def plan(study: Study, estimator: Any, settings: Sequence[dict[str, Any]], split
 def run_units(
     study: Study, units: Sequence[Unit], n_jobs: int | None, advance: Callable[[], Any], pre_dispatch: Any = "2*n_jobs"
 ) -> Outcomes:
-    """SVMs run here, on `n_jobs` threads. Other estimators run on joblib's workers."""
+    """SVMs run here, on `n_jobs` threads. Other estimators, and slow steps before an SVM, run on joblib's workers."""
     outcomes: Outcomes = {}
     foreign = []
     for unit in units:
         if shares_work(study, first := next(iter(unit.candidates.values()))):
             own = final_svm(first).n_jobs
             with threads(n_jobs or (own if isinstance(own, int) else None)):
-                outcomes |= run_unit(study, unit, advance)
+                outcomes |= run_unit(study, unit, advance, n_jobs)
         else:
             foreign.append(delayed(run_unit)(study, unit))
     for done in Parallel(n_jobs, pre_dispatch=pre_dispatch)(foreign) if foreign else ():
@@ -92,16 +80,17 @@ def run_units(
     return outcomes
 
 
-def run_unit(study: Study, unit: Unit, advance: Callable[[], Any] = lambda: None) -> Outcomes:
+def run_unit(study: Study, unit: Unit, advance: Callable[[], Any] = lambda: None, n_jobs: int | None = 1) -> Outcomes:
     """Fit each of the unit's candidates to each of its splits, and judge it. Calls `advance` after each."""
     outcomes: Outcomes = {}
     numbers, first = list(unit.splits), next(iter(unit.candidates.values()))
     parts = [study.part(split) for split in unit.splits.values()]
-    results: Iterator[Fitted | Failure]
-    if type(first) is Pipeline and shares_work(study, first):
-        results = (each for p, part in enumerate(parts) for each in pipeline_fits(study, unit.candidates, p, part))
+    if not shares_work(study, first):
+        results = all_fits(study, unit.candidates, [], parts)
+    elif type(first) is Pipeline:
+        results = pipeline_fits(study, unit.candidates, batches_of(unit.candidates), parts, n_jobs)
     else:
-        results = all_fits(study, unit.candidates, parts)
+        results = all_fits(study, unit.candidates, batches_of(unit.candidates), parts)
     for result in results:
         if isinstance(result, Failure):
             outcome = Outcome([], error=result.error)
@@ -121,14 +110,34 @@ class Failure(NamedTuple):
     error: str
 
 
-def all_fits(study: Study, candidates: dict[int, Any], parts: Sequence[Part]) -> Iterator[Fitted | Failure]:
+def batches_of(candidates: dict[int, Any]) -> list[list[int]]:
+    """The candidates whose SVMs can be fitted together. Not those that are invalid, or have a clock to beat."""
+
+    def kind_of(svm: Any) -> str | None:
+        if svm.max_time is not None:
+            return None
+        try:
+            svm._validate_params()
+        except ValueError:
+            return None
+        if type(svm) in LINEAR_SVMS:
+            return "linear model"
+        if callable(svm.kernel):
+            return "callable" if isinstance(svm.kernel, Hashable) else None
+        return "precomputed" if svm.kernel == "precomputed" else "rows"
+
+    kinds = {c: kind_of(final_svm(candidate)) for c, candidate in candidates.items()}
+    return grouped((c for c in candidates if kinds[c]), kinds.get)
+
+
+def all_fits(
+    study: Study, candidates: dict[int, Any], batches: list[list[int]], parts: Sequence[Part]
+) -> Iterator[Fitted | Failure]:
     """What cannot be fitted together is fitted alone, so each error is the estimator's own, and for its own fold."""
     left = dict.fromkeys(product(candidates, range(len(parts))))
-    kinds = {c: kind_of(candidate, parts[0].train) for c, candidate in candidates.items()}
-    for group in grouped((c for c in candidates if kinds[c]), kinds.get):
-        chosen = {c: candidates[c] for c in group}
-        is_linear = kinds[group[0]] == "linear model"
-        for fitted in linear_fits(chosen, parts) if is_linear else kernel_fits(chosen, parts, study.judge.is_blind):
+    for batch in batches if parts[0].train.params.keys() <= {"sample_weight"} else ():
+        fits = linear_fits if type(candidates[batch[0]]) in LINEAR_SVMS else kernel_fits
+        for fitted in fits({c: candidates[c] for c in batch}, parts, study.judge.is_blind):
             del left[fitted.candidate, fitted.part]
             yield fitted
     for c, p in left:
@@ -144,43 +153,23 @@ def all_fits(study: Study, candidates: dict[int, Any], parts: Sequence[Part]) ->
             yield fitted
 
 
-def kind_of(estimator: Any, train: Sample) -> str | None:
-    """Candidates of one kind can be fitted together. None for one that has invalid parameters, or a clock to beat."""
-    if type(estimator) not in KERNEL_SVMS + LINEAR_SVMS or train.params.keys() - {"sample_weight"}:
-        return None
-    try:
-        estimator._validate_params()
-    except ValueError:
-        return None
-    if estimator.max_time is not None or not isinstance(getattr(estimator, "kernel", ""), Hashable):
-        return None
-    if type(estimator) in LINEAR_SVMS:
-        return "linear model"
-    return "callable" if callable(estimator.kernel) else "precomputed" if estimator.kernel == "precomputed" else "rows"
-
-
-def pipeline_fits(study: Study, pipelines: dict[int, Any], p: int, part: Part) -> Iterator[Fitted | Failure]:
-    """Fit the earlier steps once, to the part's training rows alone, and then all the SVMs to what they make."""
-    began, (train, judged), pipeline = time.perf_counter(), part, clone(next(iter(pipelines.values())))
-    X, inputs = train.X(pipeline), [sample.X(pipeline) for sample in judged]
-    prefix, blind = prefix_of(pipeline), study.judge.is_blind
-    own = {name.removeprefix(prefix): value for name, value in train.params.items() if name.startswith(prefix)}
-    front = pipeline.set_params(**{prefix[:-2]: "passthrough"})
-    try:
-        X = front.fit_transform(X, train.y, **{k: v for k, v in train.params.items() if not k.startswith(prefix)})
-        made = [Sample(front.transform(rows), None, None, {}) for rows in inputs if blind]
-    except Exception:
-        alone = all_fits(study, pipelines, [part])
-        yield from (result._replace(part=p) for result in alone)
-        return
-    seconds = (time.perf_counter() - began) / len(pipelines)
+def pipeline_fits(
+    study: Study, pipelines: dict[int, Any], batches: list[list[int]], parts: Sequence[Part], n_jobs: int | None
+) -> Iterator[Fitted | Failure]:
+    """Fit the earlier steps once to each part's training rows alone, and then all the SVMs to what they make."""
     svms = {c: final_svm(each) for c, each in pipelines.items()}
-    for result in all_fits(study, svms, [Part(Sample(X, None, train.y, own), made)]):
-        if isinstance(result, Failure):
-            yield result._replace(part=p)
-        elif blind:
-            given = result.inputs or [sample.source for sample in made]
-            yield result._replace(part=p, seconds=result.seconds + seconds, inputs=given)
-        else:
-            whole = Pipeline([*front.steps[:-1], (prefix[:-2], result.estimator)])
-            yield result._replace(part=p, seconds=result.seconds + seconds, estimator=whole, inputs=inputs)
+    needed = parts if study.judge.is_blind else [Part(part.train, []) for part in parts]
+    for p, prepared in enumerate(prepare_each(next(iter(pipelines.values())), needed, n_jobs)):
+        if prepared is None:
+            yield from (result._replace(part=p) for result in all_fits(study, pipelines, [], [parts[p]]))
+            continue
+        front, made, seconds = prepared.front, prepared.part, prepared.seconds / len(pipelines)
+        for result in all_fits(study, svms, batches, [made]):
+            if isinstance(result, Failure):
+                yield result._replace(part=p)
+            elif study.judge.is_blind:
+                given = result.inputs or [sample.source for sample in made.judged]
+                yield result._replace(part=p, seconds=result.seconds + seconds, inputs=given)
+            else:  # each judging gets fresh rows, since a step may transform them in place
+                whole = Pipeline([*front.steps[:-1], (front.steps[-1][0], result.estimator)])
+                yield result._replace(part=p, seconds=result.seconds + seconds, estimator=whole)

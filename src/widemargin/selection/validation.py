@@ -20,9 +20,11 @@ from widemargin.estimators.validation import on_host
 from widemargin.kernels.custom import count_rows
 from widemargin.machine.arrays import Array
 from widemargin.selection.notices import each_warning_once, progress_of
+from widemargin.selection.pipelines import final_svm
+from widemargin.selection.scoring import Scoring
 from widemargin.selection.spreading import run_anywhere, spreads_on_dask
-from widemargin.selection.study import Outcome, Predicting, Scoring, Split, Study, splits_of, take
-from widemargin.selection.units import ROWS_IN_A_UNIT, final_svm, plan
+from widemargin.selection.study import Outcome, Predicting, Split, Study, splits_of, take
+from widemargin.selection.units import ROWS_IN_A_UNIT, plan
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,34 +6,42 @@ between folds: `tol` leaves room for a start that saw the held-out rows to give 
 
 from __future__ import annotations
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from widemargin.kernels.base import Spans, running_total
 from widemargin.kernels.custom import take_rows
+from widemargin.kernels.fused import FusedKernel
 from widemargin.kernels.measures import ResidentKernel
-from widemargin.kernels.stored import MatrixKernel
+from widemargin.kernels.stored import CachedKernel, MatrixKernel
 from widemargin.machine.arrays import Array
+from widemargin.machine.threads import parallel_map, thread_count
 from widemargin.solvers.control import NO_LIMIT, Control
+from widemargin.solvers.dual.blocks import COSTLY, WHOLE
 from widemargin.training import calibration
 from widemargin.training.fitting import Fitter
-from widemargin.training.formulations import Formulation
+from widemargin.training.formulations import Formulation, NuTube, SoftMargin, Tube
 from widemargin.training.model import Model
 from widemargin.training.paths import fit_paths
 from widemargin.training.sharing import SharedKernels
-from widemargin.training.sources import KernelChoice, Source
+from widemargin.training.sources import KernelChoice, Source, workspace_under
 from widemargin.training.tasks import Fits, Tasks, class_pairs
 from widemargin.training.train import Data, Settings, assemble, coefficient_rows
 
 Item = TypeVar("Item")
 
 ENTRIES_AT_A_TIME = 2**22  # summed over the jobs
+WAITING_PER_THREAD = 4  # batches
+SMALL_PRODUCT = 2e5  # processor cycles: less than it costs to arrange a quicker way
+SMALL_FOLD = 2**18  # kernel values, summed over the pairs: a start from the C below saves less than a call costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,20 +126,23 @@ class FoldFit:
     def decisions(self, rows: Array) -> Array:
         """(rows, pairs), for any rows of the data set, and right to well within `tol`."""
         (kernel, rough), coef, bias = self.fitter.source.kernels, self.fits.coef, self.fits.bias
-        on_gpu = self.fitter.source.device == "cuda"  # where the rows are already
-        if not (on_gpu or isinstance(kernel, MatrixKernel)):
-            return self.model.decisions(take_rows(self.X, rows))
-        if (
-            rough and rough.error.max() * np.sqrt(self.tasks.total(coef * coef).max()) < self.job.tol
-        ):  # as roundings add
+        # Roundings add as their squares do.
+        if rough and rough.error.max() * np.sqrt(self.tasks.total(coef * coef).max()) < self.job.tol:
             kernel = rough
-        if isinstance(kernel, ResidentKernel) and len(bias) > 1 and kernel.store.segment.any():
-            return self.by_class(kernel, rows) + bias
+        kernel = kernel.kernel if isinstance(kernel, CachedKernel) else kernel
+        # A product for each pair would take a row's values once for each other class.
+        if len(bias) > 1 and len(rows) * np.count_nonzero(coef) * kernel.cycles > SMALL_PRODUCT:
+            if isinstance(kernel, ResidentKernel) and kernel.store.segment.any():
+                return self.by_class(kernel, rows) + bias
+            if not isinstance(kernel, MatrixKernel) and self.fitter.source.device == "cpu":
+                return self.model.decisions(take_rows(self.X, rows))
         segments = kernel.store.segment[rows] if isinstance(kernel, MatrixKernel) else rows
         order, used = np.argsort(segments, kind="stable"), coef != 0
         targets = Spans.between(np.tile(rows[order], len(bias)), np.arange(len(bias) + 1) * len(rows))
         sums, values = np.repeat(bias, len(rows)), np.empty((len(rows), len(bias)))
         kernel.add_products(targets, Spans.selected(used, self.tasks.rows, self.tasks.offsets), coef[used], sums)
+        if not np.isfinite(sums).all():
+            raise ValueError("The kernel overflows on these rows.")
         values[order] = sums.reshape(len(bias), -1).T
         return values
 
@@ -145,15 +156,32 @@ class FoldFit:
         return paired
 
 
-def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Exception]]:
+Results: TypeAlias = Iterator[tuple[int, FoldFit | Exception]]
+
+
+def fit_jobs(X: Any, jobs: Sequence[Job]) -> Results:
     """Yield each job's number with its fit, or with the error that stopped it and the jobs solved beside it.
 
     X is what `train` takes, for the whole data set. Use a fit and let go of it before taking the next: the memory
     of its kernel is needed again.
     """
+    waiting: list[Results] = []
+    for results, light in unsolved_batches(X, jobs):
+        if light:
+            waiting.append(results)
+        else:
+            yield from results
+        if len(waiting) == WAITING_PER_THREAD * thread_count():
+            yield from chain(*parallel_map(list, waiting))
+            waiting.clear()
+    yield from chain(*parallel_map(list, waiting))
+
+
+def unsolved_batches(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[Results, bool]]:
+    """A batch is solved as its results are read. Unless it `is_light`, that must come before the next is taken."""
     shared = SharedKernels(X, [fold.data for fold in dict.fromkeys(job.fold for job in jobs)])
     kernels = [shared.resolve(job.settings, job.fold.data) for job in jobs]
-    stores = [(job.settings.cache_size, job.settings.device) for job in jobs]
+    stores, workspace = [(job.settings.cache_size, job.settings.device) for job in jobs], workspace_under(None)
     for family in grouped(range(len(jobs)), lambda n: (getattr(kernels[n], "measure", 0), stores[n])):
         users = grouped(family, kernels.__getitem__)
         members = [kernels[numbers[0]] for numbers in users]
@@ -162,12 +190,21 @@ def fit_jobs(X: Any, jobs: Sequence[Job]) -> Iterator[tuple[int, FoldFit | Excep
             try:
                 source = shared.source(kernel, members, len(family), jobs[family[0]].settings)
             except refusals(kernel) as error:
-                yield from ((n, error) for n in numbers)
+                yield iter([(n, error) for n in numbers]), False
                 continue
-            setup = (time.perf_counter() - began) / len(numbers)
-            for batch in batches(grouped(numbers, lambda n: jobs[n].fold), jobs):
-                yield from fit_batch(X, kernel, source, {n: jobs[n] for n in batch}, setup)
+            setup, by_fold = (time.perf_counter() - began) / len(numbers), grouped(numbers, lambda n: jobs[n].fold)
+            tasks = len(by_fold) * math.comb(max(jobs[numbers[0]].fold.classes, 2), 2)
+            if light := len(members) > tasks and is_light(source, shared.largest_task):
+                source = replace(source, workspace=workspace)
+            for batch in batches(by_fold, jobs):
+                yield fit_batch(X, kernel, source, {n: jobs[n] for n in batch}, setup), light
             del source  # before the next is made
+
+
+def is_light(source: Source, rows: int) -> bool:
+    """Whether a kernel stores nothing, and its fits are mostly serial steps. Threads then do best to take one each."""
+    kernel = source.kernels.rough
+    return isinstance(kernel, FusedKernel) and kernel.cycles < COSTLY and rows <= WHOLE and source.ceiling is None
 
 
 def refusals(kernel: KernelChoice) -> type[Exception]:
@@ -190,17 +227,17 @@ def batches(by_fold: list[list[int]], jobs: Sequence[Job]) -> list[list[int]]:
     return [[n for f in folds for n in by_fold[f]] for folds in grouped(range(len(by_fold)), places.item)]
 
 
-def fit_batch(
-    X: Any, kernel: KernelChoice, source: Source, jobs: dict[int, Job], setup: float
-) -> Iterator[tuple[int, FoldFit | Exception]]:
+def fit_batch(X: Any, kernel: KernelChoice, source: Source, jobs: dict[int, Job], setup: float) -> Results:
     """Folds that are to be fitted under the same forms are joined, and go down their paths together."""
-    paths = grouped(jobs, lambda n: (jobs[n].fold, jobs[n].settings.shrinking, jobs[n].tol, jobs[n].max_iter))
-    for bundle in grouped(paths, lambda path: tuple(jobs[n][1:5] for n in path)):
+    tasks_of = {fold: fold.tasks() for fold in dict.fromkeys(job.fold for job in jobs.values())}
+    posed = {n: pose(job.form, tasks_of[job.fold]) for n, job in jobs.items()}
+    paths = grouped(jobs, lambda n: (id(posed[n][1]), jobs[n].settings.shrinking, jobs[n].tol, jobs[n].max_iter))
+    for bundle in grouped(paths, lambda path: tuple((posed[n][0], *jobs[n][2:5]) for n in path)):
         began, first = time.perf_counter(), jobs[bundle[0][0]]
         fitter = Fitter(source, Control(first.tol, first.max_iter), first.settings.shrinking)
-        tasks = [jobs[path[0]].fold.tasks() for path in bundle]
+        tasks = [posed[path[0]][1] for path in bundle]
         try:
-            solved = fit_paths(fitter, [jobs[n].form for n in bundle[0]], Tasks.joined(tasks))
+            solved = fit_paths(fitter, [posed[n][0] for n in bundle[0]], Tasks.joined(tasks))
         except refusals(kernel) as error:
             yield from ((n, error) for path in bundle for n in path)
             continue
@@ -209,13 +246,20 @@ def fit_batch(
             if isinstance(fits, Exception):
                 yield from ((n, fits) for n in numbers)
                 continue
-            for n, own, part in zip(numbers, tasks, divided(fits, tasks), strict=True):
+            for n, part in zip(numbers, divided(fits, tasks), strict=True):
                 try:
                     jobs[n].form.check(part)
                 except ValueError as error:
                     yield n, error
                 else:
-                    yield n, FoldFit(X, kernel, fitter, jobs[n], own, part, seconds)
+                    yield n, FoldFit(X, kernel, fitter, jobs[n], tasks_of[jobs[n].fold], part, seconds)
+
+
+def pose(form: Formulation, tasks: Tasks) -> tuple[Formulation, Tasks]:
+    """Small tasks have their C put into the weights, so that one call of the solver takes every C."""
+    if isinstance(form, SoftMargin | Tube | NuTube) and np.isfinite(form.C) and tasks.sizes @ tasks.sizes < SMALL_FOLD:
+        return replace(form, C=1.0), tasks._replace(weight=form.C * tasks.weight)
+    return form, tasks
 
 
 def divided(fits: Fits, batches: list[Tasks]) -> list[Fits]:
