@@ -123,6 +123,7 @@ def test_a_failure_in_a_late_row_leaves_the_earlier_output_whole(program, shop, 
         ("churn.wm churn.csv -o churn.wm", "also an input"),
         ("churn.wm churn.csv --probabilities", "--probability"),
         ("churn.wm churn.csv --json", "-o"),
+        ("churn.wm churn.csv -o out.xlsx", ".xlsx cannot be written"),
         ("churn.csv churn.wm", "churn.csv is not a widemargin model"),
     ],
 )

@@ -82,6 +82,19 @@ def test_labels_that_differ_only_in_spelling_need_a_decision(program, shop):
     assert program.json("train churn.csv -t churn --spellings exact")["classes"] == ["No", "Yes", "yes"]
 
 
+def test_codes_that_are_equal_as_numbers_need_a_decision(program, shop):
+    shop.assign(code=np.resize(["250.1", "V70", "250.10", "v70"], len(shop))).to_csv("t.csv")
+    assert "row 4, column 'code': '250.10' may be the category '250.1'" in program.error("train t.csv -t spend")
+    for spellings, count in (("merge", 2), ("exact", 4)):
+        program(f"train t.csv -t spend --folds 0 --spellings {spellings}")
+        assert len(widemargin.load("t.wm").features.categories["code"]) == count
+
+
+def test_a_weighted_class_may_be_absent_from_a_fold(program, shop):
+    shop.sort_values("city", ascending=False).to_csv("t.csv")
+    assert program.json("train t.csv -t city --class-weight Lima=3 --time-ordered")["folds"] == 3
+
+
 def test_options_overrule_what_is_inferred_of_columns(program, shop):
     shop.assign(joined=[f"{day % 28 + 1}.02.2021" for day in range(len(shop))], shop_id=shop.index % 3).to_csv("t.csv")
     assert program.json("train t.csv -t spend")["left_out"].keys() == {"", "customer_id", "name", "joined"}
@@ -105,7 +118,7 @@ def test_every_estimator_can_be_chosen(program, shop, model):
 def test_parameters_reach_the_estimator(program, shop):
     program("train churn.csv -t churn -C 3 --kernel poly --degree 2 --gamma auto --coef0 1 --class-weight yes=2")
     parameters = widemargin.load("churn.wm").estimator.get_params()
-    expected = {"C": 3, "kernel": "poly", "degree": 2, "gamma": "auto", "coef0": 1, "class_weight": {"Yes": 2}}
+    expected = {"C": 3, "kernel": "poly", "degree": 2, "gamma": "auto", "coef0": 1, "class_weight": {"No": 1, "Yes": 2}}
     assert expected.items() <= parameters.items()
     assert set(KERNELS) == set(widemargin.kernels.functions.FORMULAS)
 
@@ -165,6 +178,7 @@ def test_libsvm_text_keeps_its_zeros_whatever_its_indices(program):
     [
         ("", "--target"),
         ("-t spent", "no column 'spent'"),
+        ("-t 5", "pass --no-header"),
         ("-t name", "too many to be classes"),
         ("-t city --task regression", "row 2, column 'city'"),
         ("-t spend --set size=3", "SVR has no parameter 'size'"),
@@ -191,6 +205,9 @@ def test_numbers_with_an_exception_and_totals_are_not_taken_for_data(program, sh
     assert "1 empty cell," in program("predict t.wm t.csv").stderr
     Path("t.csv").write_text(shop.drop(columns="customer_id").to_csv(index=False) + "Total,,1,2,3\n")
     assert "row 122, column 'name': 'Total'" in program.error("train t.csv -t spend")
+    Path("t.csv").write_text(shop.to_csv(index=False) + ",Total,,1,2,3\n")
+    for line in ("train t.csv -t spend", "predict t.wm t.csv"):
+        assert "row 122, column 'name': 'Total'" in program.error(line)
 
 
 def test_help_loads_no_numerical_library():

@@ -64,6 +64,12 @@ def test_a_linear_model_is_searched_along_c_and_any_other_parameter(program, sho
     assert {tuple(each["parameters"]) for each in grid} == {("C", "fit_intercept")}
 
 
+@pytest.mark.filterwarnings("default")
+def test_a_failed_candidate_is_told_without_a_traceback(program, shop):
+    said = program("tune churn.csv -t churn -C 1 --gamma 1 --grid kernel=rbf,chi2").stderr
+    assert "Negative values" in said and "Traceback" not in said and ".py" not in said
+
+
 def test_only_a_picture_that_was_asked_for_needs_matplotlib(program, shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install matplotlib" in program("tune churn.csv -t churn -C 1 --gamma 1").stderr
@@ -79,6 +85,8 @@ def test_only_a_picture_that_was_asked_for_needs_matplotlib(program, shop, monke
         ("-C 1,-1", "'C' parameter"),
         ("--grid size=1,2", "no parameter 'size'"),
         ("--positive Yes", "such as f1"),
+        ("--scoring r2", "does not suit this classification"),
+        ("--scoring neg_log_loss", "--probability"),
         ("--folds 1", "two folds"),
         ("--plot maps.txt", ".png"),
     ],

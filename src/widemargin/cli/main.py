@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from importlib import import_module
 from typing import Any
@@ -61,7 +62,8 @@ class _Program(click.Group):
 
 
 def _one_line(message: object) -> str:
-    return " ".join(str(message).split())
+    """scikit-learn quotes a failed fit's traceback, of which the last line is enough."""
+    return " ".join(re.sub(r"Traceback \(most recent call last\):\n( .*\n)*", "", str(message)).split())
 
 
 @click.group(

@@ -23,7 +23,9 @@ NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null", "none", "?")
 """What stands for an empty cell among numbers, in any letter case."""
 GAPS = " \u00a0\u202f'"  # between thousands
 OTHER_MARK = {".": ",", ",": "."}
+NUMERAL = re.compile(r"[+-]?\d{1,14}(\.\d{0,14})?")
 NAMES_LISTED = 12
+NO_HEADER = " If the file has no header, pass --no-header."
 
 
 class NotANumberError(ValueError):
@@ -92,10 +94,10 @@ class Rows:
     def require(self, name: str) -> str:
         if (found := self.find(name)) is not None:
             return found
-        advice = ""
+        advice = NO_HEADER if re.fullmatch(r"[-+.\d]+", name) else ""
         for column in self.columns.values():
             if pa.types.is_string(column.type) and name in (top := column[:50].to_pylist()):
-                advice = (
+                advice = advice or (
                     f" If the header is in row {(line := self.lines[top.index(name)])}, pass --skip-rows {line - 1}."
                 )
         raise ValueError(f"{self.name} has no column {name!r}. Its columns are {listed(list(self.columns))}.{advice}")
@@ -171,7 +173,7 @@ def bare(name: str) -> str:
 def meaning(text: str) -> str:
     """What the spellings of one value share: `Yes` and `yes`, or `1`, `+1` and `1.0`."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if re.fullmatch(r"[+-]?\d{1,14}(\.\d{0,14})?", text):
+    if NUMERAL.fullmatch(text):
         return f"{Decimal(text).normalize():f}"
     return text
 

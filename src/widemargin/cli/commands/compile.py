@@ -28,6 +28,7 @@ from widemargin.machine.compiler import cache_folders
 from widemargin.selection.search import GridSearchCV
 
 ROWS, FEW_ROWS = 1200, 90  # on either side of the sizes at which the solvers change method
+WIDEST = 5000
 
 
 def run(kernels: tuple[str, ...], json: bool) -> None:
@@ -53,7 +54,7 @@ def tables() -> Iterator[Matrix]:
     yield np.vstack([narrow[1:], 1000 * narrow[:1]])  # with a far row
     yield random.random((ROWS, 300))
     yield random.integers(0, 256, (ROWS, 300)).astype(float)  # pixels
-    for width, density in ((400, 0.15), (5000, 0.01)):
+    for width, density in ((400, 0.15), (WIDEST, 0.01)):
         yield (sparse := sp.random_array((ROWS, width), density=density, format="csr", random_state=random))
         yield sparse.ceil()  # indicators
 
@@ -72,12 +73,13 @@ def steps(kernels: tuple[str, ...]) -> Iterator[Callable[[], Any]]:
         for linear in (LinearSVC(), LinearSVC(loss="hinge"), LinearSVC("l1"), LinearSVC(multi_class="crammer_singer")):
             yield partial(use, linear, X, three)
         yield partial(use, LinearSVR(), X, target)
+        if not place or X.shape[1] == WIDEST:
+            yield partial(use_originals, X, three)
         if not place:
             for classifier in (SVC(probability=True), SVC(C=1e4, tol=1e-8), NuSVC()):
                 yield partial(use, classifier.set_params(kernel=kernels[0]), X, three)
             for other in (SVR(), NuSVR(), OneClassSVM()):
                 yield partial(use, other.set_params(kernel=kernels[0]), X, target)
-            yield partial(use_originals, X, two)
 
 
 def use(estimator: Any, X: Matrix, y: Array) -> None:
@@ -92,10 +94,12 @@ def use_originals(X: Matrix, y: Array) -> None:
         data, model, output = (str(Path(folder, name)) for name in ("data", "model", "output"))
         dump_svmlight_file(X, y, data, zero_based=False)
         commands = [
-            ("svm_scale", data),
+            ("svm_scale", "-l", "0", data),
+            ("svm_train", "-v", "2", data),
             ("svm_train", "-b", "1", data, model),
             ("svm_predict", "-b", "1", data, model, output),
             ("svm_predict", data, model, output),
+            ("liblinear_train", data, model),
             ("liblinear_train", "-s", "0", data, model),
             ("liblinear_predict", data, model, output),
         ]

@@ -12,6 +12,7 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from widemargin.cli.console import counted, on_terminal, print_json, say
+from widemargin.cli.learning.inference import refuse_totals
 from widemargin.cli.learning.saved import as_table_model, load_on, svm_of
 from widemargin.cli.learning.scores import Tally, score_table
 from widemargin.cli.tables.source import Source
@@ -86,6 +87,8 @@ def predicted_chunk(
     truth, known = np.zeros(len(rows)), np.zeros(len(rows), bool)
     if model.target.task == "outliers" or (model.target.name is not None and rows.find(model.target.name)):
         truth, known = model.target.read(rows)
+    if model.target.task == "regression" and known[-1]:
+        refuse_totals(rows)  # which would swamp the score
     table, gaps = with_columns(rows.table, added), model.features.gaps(raw)
     return Predicted(table, model.target.task, gaps, truth[known], added["prediction"][known])
 

@@ -62,14 +62,26 @@ def run(
             if not (splits := job.splits(FOLDS if request.folds is None else request.folds)):
                 raise ValueError("A search needs at least two folds, and rows or groups enough to fill them.")
             scorer = scorer_for(job.target, scoring, positive)
+            baseline = baseline_score(job, estimator, splits, scorer, scoring)
             search = searched(job.in_memory(), estimator, grid, splits, scorer, max_support_fraction)
             if not np.isfinite(search.best_score_):
                 raise ValueError(f"No candidate could be scored by {scoring} on every fold. Try another --scoring.")
             best = unprefixed(search.best_params_)
             save(job.fit(estimator.set_params(**best), shows_progress=True), file)
         say(f"Saved {path}. Its score is the best of many, and so a little flattering.")
-        show(job, estimator, search, scoring, path)
+        show(job, estimator, search, scoring, baseline, path)
         draw(lambda: heat_maps(search, scoring))
+
+
+def baseline_score(job: Job, estimator: Any, splits: Splits, scorer: Any, scoring: str) -> float:
+    """Also finds a score that does not suit the task, before a search is spent on it."""
+    if scorer._response_method == "predict_proba" and not hasattr(estimator, "predict_proba"):
+        raise ValueError(f"--scoring {scoring} is for a classifier with --probability.")
+    dummy = DummyClassifier() if job.target.task == "classification" else DummyRegressor()
+    try:
+        return float(cross_val_score(dummy, job.truth, job.y, scoring=scorer, cv=splits, error_score="raise").mean())
+    except (ValueError, AttributeError) as error:
+        raise ValueError(f"--scoring {scoring} does not suit this {job.target.task}: {error}") from None
 
 
 def searched(job: Job, estimator: Any, grid: Grid, splits: Splits, scorer: Any, most: float | None) -> Any:
@@ -90,10 +102,8 @@ def unprefixed(parameters: dict[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(PREFIX): value for name, value in parameters.items()}
 
 
-def show(job: Job, estimator: Any, search: Any, scoring: str, path: str) -> None:
+def show(job: Job, estimator: Any, search: Any, scoring: str, baseline: float, path: str) -> None:
     results, task = search.cv_results_, job.target.task
-    dummy = DummyClassifier() if task == "classification" else DummyRegressor()
-    baseline = cross_val_score(dummy, job.truth, job.y, scoring=search.scoring, cv=search.cv).mean()
     candidates = [unprefixed(each) for each in results["params"]]
     if job.request.json:
         columns = zip(candidates, results["mean_test_score"], results["mean_support_fraction"], strict=True)

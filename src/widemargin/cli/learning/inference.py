@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from widemargin.cli.console import counted, say
 from widemargin.machine.arrays import Array
 from widemargin.persistence.features import Columns, Scaling, mean_and_spread
-from widemargin.persistence.rows import NO_NUMBER, NotANumberError, Rows, listed, matches, meaning
+from widemargin.persistence.rows import NO_NUMBER, NUMERAL, NotANumberError, Rows, listed, matches, meaning
 from widemargin.persistence.table_model import Target, Task
 
 FEW_VALUES = 20  # a target with no more whole numbers than this is a set of classes
@@ -26,6 +27,7 @@ IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^(index|unnamed: 0|__inde
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d?[ -]\pL{3,9}[ -]\d{2,4}"
 DATE += r"|\pL{3,9} \d\d?,? \d{4})([ T]|$)"
 TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
+TOTAL_COLUMNS = 3  # the first, in one of which a spreadsheet has that word
 # Also amounts with a currency, a unit or an accountant's minus, which are not read but are no categories either.
 AMOUNT = r"^[-+−(]?\p{Sc}?\s?-?[.,]?\p{Nd}[\p{Nd}.,'\pZ]*([eE][-+]?\d+)?(\pZ?[%)\p{Sc}-]|\pZ\pL{1,3})?$"
 
@@ -46,9 +48,22 @@ def numbers_or_none(rows: Rows, name: str, as_text: str) -> Array | None:
 
 def refuse_totals(rows: Rows) -> None:
     """A spreadsheet's last row may be the sum of the others, which would pass for an extreme case."""
-    name, first = rows.table.column_names[0], rows.table.column(0)
-    if pa.types.is_string(first.type) and np.flatnonzero(matches(first, TOTAL)).tolist() == [len(rows) - 1]:
-        raise ValueError(f"{rows.cell(len(rows) - 1, name)} marks a row of totals. Delete that row.")
+    for name in rows.table.column_names[:TOTAL_COLUMNS]:
+        cells = rows.columns[name]
+        if pa.types.is_string(cells.type) and np.flatnonzero(matches(cells, TOTAL)).tolist() == [len(rows) - 1]:
+            raise ValueError(f"{rows.cell(len(rows) - 1, name)} marks a row of totals. Delete that row.")
+
+
+def refuse_twins(rows: Rows, name: str, texts: Iterable[str], what: str) -> None:
+    """Two spellings may be one value typed carelessly, or two values, as the codes 250.1 and 250.10 are."""
+    firsts: dict[str, str] = {}
+    for text in texts:
+        if (twin := firsts.setdefault(meaning(text), text)) != text:
+            row = pc.index(rows.texts(name), text).as_py()
+            raise ValueError(
+                f"{rows.cell(row, name)} may be the {what} {twin!r}. "
+                "Pass --spellings merge if it is, or --spellings exact if it is not."
+            )
 
 
 def infer_target(rows: Rows, name: str, task: Task | None, spellings: str | None, scaled: bool) -> Target:
@@ -76,15 +91,10 @@ def infer_target(rows: Rows, name: str, task: Task | None, spellings: str | None
     labels = [text for text, _ in counts.most_common() if text and text not in missing]
     if len(labels) > min(MOST_CLASSES, max(FEW_VALUES, len(rows) / 2)):
         raise ValueError(f"{rows.name}: column {name!r} has {len(labels):,} different values, too many to be classes.")
-    if spellings != "exact":
-        commonest: dict[str, str] = {}
-        for label in labels:
-            if (twin := commonest.setdefault(meaning(label), label)) != label and spellings is None:
-                raise ValueError(
-                    f"{rows.cell((chosen == texts.index(label)).argmax(), name)} may be the class {twin!r}. "
-                    "Pass --spellings merge if it is, or --spellings exact if it is not."
-                )
-        labels = list(commonest.values())
+    if spellings is None:
+        refuse_twins(rows, name, labels, "class")
+    elif spellings == "merge":
+        labels = list({meaning(label): label for label in reversed(labels)}.values())  # the commonest of each
     if len(labels) < 2:
         raise ValueError(f"{rows.name}: column {name!r} has {counted(len(labels), 'value')}: nothing to learn.")
     why = "" if task else f", as {name!r} holds {'text' if numbers is None else 'few numbers (--task overrules)'}"
@@ -98,7 +108,7 @@ class Hints:
 
     keep: list[str]
     categorical: list[str]
-    exact_spelling: bool
+    spellings: str | None
 
 
 def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) -> tuple[Columns, dict[str, str]]:
@@ -116,7 +126,7 @@ def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) 
         if why and not forced:
             left_out[name] = why
         elif values is None or (IDENTIFIER_NAME.search(name) and are_whole(values) and not forced):  # a shop's, say
-            categories[name] = common_categories(rows, name, hints.exact_spelling)
+            categories[name] = common_categories(rows, name, hints.spellings)
             empty[name] = rows.texts(name).null_count
         else:
             empty[name] = np.count_nonzero(np.isnan(values))
@@ -134,7 +144,7 @@ def infer_columns(rows: Rows, names: list[str], hints: Hints, scaling: Scaling) 
     if gaps := +Counter(empty):
         treatment = "An empty number becomes its column's mean, and is marked; an empty text is a category"
         say(f"{counted(gaps.total(), 'empty cell')}, in {listed(list(gaps))}. {treatment}.")
-    return Columns(numbers, categories, flagged, scaling, hints.exact_spelling, rows.missing), left_out
+    return Columns(numbers, categories, flagged, scaling, hints.spellings == "exact", rows.missing), left_out
 
 
 def are_whole(values: Array) -> bool:
@@ -158,6 +168,8 @@ def why_not_numbers(name: str, values: Array) -> str | None:
 def why_not_text(rows: Rows, name: str) -> str | None:
     texts = rows.texts(name).drop_null()
     distinct = texts.unique()
+    if not len(distinct):
+        return "empty"
     if matches(distinct, DATE).mean() >= MOSTLY:
         return "holds dates"
     if len(distinct) == 1 and len(texts) == len(rows):
@@ -167,11 +179,13 @@ def why_not_text(rows: Rows, name: str) -> str | None:
     return None
 
 
-def common_categories(rows: Rows, name: str, exact_spelling: bool) -> list[str]:
+def common_categories(rows: Rows, name: str, spellings: str | None) -> list[str]:
     texts, chosen = rows.distinct(name)
+    if spellings is None:
+        refuse_twins(rows, name, (text for text in texts if NUMERAL.fullmatch(text)), "category")
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(chosen).tolist(), strict=True):
-        counts[text if exact_spelling else meaning(text)] += count
+        counts[text if spellings == "exact" else meaning(text)] += count
     if len(counts) > MOST_CATEGORIES:
         say(f"Column {name!r} has {len(counts):,} categories, of which the commonest {MOST_CATEGORIES:,} are used.")
     return sorted(text for text, _ in counts.most_common(MOST_CATEGORIES))

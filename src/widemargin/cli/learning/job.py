@@ -109,7 +109,9 @@ class Job:
         if parameters.get("probability"):
             parameters.setdefault("random_state", self.request.seed)
         if isinstance(weights := parameters.get("class_weight"), dict):
-            parameters["class_weight"] = {self.target.label(name): weight for name, weight in weights.items()}
+            named = {self.target.label(name): weight for name, weight in weights.items()}
+            # A weight for a class that a fold lacks is an error, unless every class has one.
+            parameters["class_weight"] = dict.fromkeys(self.target.labels, 1.0) | named
         if parameters.get("kernel") == "precomputed":
             raise ValueError("A precomputed kernel is no table of features. Use svm-train -t 4 for one.")
         estimator.set_params(**parameters)._validate_params()
@@ -181,7 +183,7 @@ def features_of(rows: Rows, request: Request, target: Target) -> tuple[Features,
     if rows.matrix is None:
         unused = {target.name, request.group and rows.require(request.group), *drop}
         names = [name for name in rows.columns if name not in unused]
-        return infer_columns(rows, names, Hints(keep, text, request.spellings == "exact"), scaling)
+        return infer_columns(rows, names, Hints(keep, text, request.spellings), scaling)
     if not len(indices := np.unique(rows.matrix.indices)):
         raise ValueError(f"{rows.name} has labels, but no features.")
     say(f"Features: {len(indices):,}{', each divided by its largest size' * request.scale}.")

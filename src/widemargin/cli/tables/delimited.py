@@ -19,7 +19,7 @@ from pyarrow import csv
 
 from widemargin.formats.files import is_gzipped, open_input
 from widemargin.machine.arrays import Array
-from widemargin.persistence.rows import Rows, matches, number_pattern
+from widemargin.persistence.rows import NO_HEADER, NUMERAL, Rows, matches, number_pattern
 
 if TYPE_CHECKING:
     from widemargin.cli.tables.source import Source
@@ -105,7 +105,7 @@ def records(source: Source, path: Path) -> Iterator[Rows]:
 
 def usual_decimal(table: pa.Table, separator: str) -> str:
     """Where some column has decimal commas, the 1.234 of another may be a thousand and more."""
-    cells = pa.chunked_array([chunk for column in table.itercolumns() for chunk in column.chunks], pa.string())
+    cells = pa.concat_arrays([chunk for column in table.itercolumns() for chunk in column.chunks])
     return "," if separator == ";" or matches(cells, DECIMAL_COMMA).any() else "."
 
 
@@ -131,7 +131,8 @@ def column_names(source: Source, rows: Rows) -> list[str]:
 
 def distinct_names(source: Source, names: list[str]) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise ValueError(f"{source.name} has more than one column named {repeated[0]!r}. Rename one.")
+        advice = NO_HEADER if NUMERAL.fullmatch(repeated[0]) else ""
+        raise ValueError(f"{source.name} has more than one column named {repeated[0]!r}. Rename one.{advice}")
     return names
 
 

@@ -170,9 +170,6 @@ class SpreadTable(Mapping[str, Any]):
                 raise ValueError(f"Column {name!r} has different types in different files: {listed(types)}.") from None
         return self.latest[name]
 
-    def column(self, place: int) -> Any:
-        return self[self.column_names[place]]
-
     @property
     def ends(self) -> Array:
         return np.cumsum([len(each) for each in self.files])
