@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from widemargin.solvers.linear.algebra import cholesky, remove_variable, solve_in_place, zero_square
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.layout import laid_out
+from widemargin.solvers.linear.multiclass import CrammerSinger
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -45,6 +46,16 @@ def test_products_with_the_data(shape, density, layout):
         assert_allclose(np.triu(gram[: len(kept), : len(kept)]), np.triu(hessian[np.ix_(kept, kept)]), atol=1e-9)
     rows = np.arange(0, min(len(A), 100), 2)
     assert_allclose(np.triu(design.row_gram(rows)[: len(rows), : len(rows)]), np.triu(A[rows] @ A[rows].T), atol=1e-9)
+
+
+@quick
+@given(classes=st.integers(3, 70), width=st.integers(1, 40), layout=st.sampled_from([np.asarray, unsorted]))
+def test_scores_for_many_classes(classes, width, layout):
+    rng = np.random.default_rng([classes, width])
+    X, w = rng.normal(size=(9, width)).round(), rng.normal(size=(classes, width + 1))
+    loss = CrammerSinger(Design(layout(X), 2.0), np.ones(9), np.arange(9) % 3, classes, 1.0)
+    loss.aim(w.ravel())
+    assert_allclose(loss.state.rates, X @ w[:, :-1].T + 2 * w[:, -1], atol=1e-12)
 
 
 @quick

@@ -229,9 +229,9 @@ def solve_one_class(
     design: Design, objective: Objective, weight: Array, control: Control, start: Array | None
 ) -> Solution:
     total = objective.nu * float(weight.sum())
-    scale = objective.nu * (inner(weight, design.row_squares) - float(weight.sum()))  # of the scores, at most
+    scale = objective.nu * float(design.gram_diagonal(weight)[:-1].sum()) or 1.0  # of the scores, at most
     lower, upper = np.zeros(design.n_rows), np.full(design.n_rows, np.inf)
-    loss = loss_over(design, BandDescent, weight, lower, upper, False, first_width(max(scale, 0.0) / 10, start))
+    loss = loss_over(design, BandDescent, weight, lower, upper, False, first_width(scale / 10, start))
     # The objective is −½‖w‖², which is zero for data that surrounds the origin.
     watch = Watch(control, floor=1e-6 * total * scale)
     newton.minimise(loss, watch, move_to(loss, start), free_bias=True, reward=-total)

@@ -34,8 +34,13 @@ class Shape(NamedTuple):
 
     def feature_factor_cost(self, curved: int) -> float:
         """Building and factoring the Hessian."""
-        blocks = self.classes * (self.classes - 1) * (8 * CALL + 8 * self.size**2)
+        blocks = self.classes * (self.classes - 1) * (3 * CALL + 4 * self.size**2)
         return blocks + self.classes * self.gram_cost(curved, self.size) + cholesky_cost(self.size * self.classes)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a Newton step costs little more than the Python around it."""
+        return self.feature_factor_cost(self.n_rows) < 30 * CALL
 
     def row_factor_cost(self, curved: int) -> float:
         """Building and factoring the inner products of the curved rows."""

@@ -38,10 +38,8 @@ PACKED_ROWS = 64
 
 @jit
 def multiply(X: Rows, first: int, last: int, w: Array, out: Array) -> None:
-    classes = len(w) // (X.width + 1)
     for i in range(first, last):
-        for k in range(classes):
-            out[i * classes + k] = dot(X, i, w, k * (X.width + 1))[0]
+        out[i] = dot(X, i, w, 0)[0]
 
 
 @jit
@@ -94,8 +92,16 @@ def add_outer_products(X: Rows, chosen: Array, weights: Array, pack: Array, out:
 
 def cut(length: int, pieces: float) -> list[tuple[int, int]]:
     """A range in equal parts, as many as the largest power of two that is not over `pieces`."""
-    count = 1 << int(math.log2(max(pieces, 1)))
+    if pieces < 2:
+        return [(0, length)]
+    count = 1 << int(math.log2(pieces))
     return list(itertools.pairwise(length * k // count for k in range(count + 1)))
+
+
+def shared_out(rows: int, nanoseconds: float, most: float = MOST_PIECES) -> list[tuple[int, int]]:
+    """The pieces of a pass that takes so long."""
+    for_threads = min(nanoseconds / PIECE_NANOSECONDS, most, MOST_PIECES) * (nanoseconds > WAKING_NANOSECONDS)
+    return cut(rows, max(nanoseconds / SLICE_NANOSECONDS, for_threads))
 
 
 class Design:
@@ -112,11 +118,8 @@ class Design:
             self.rows = SparseRows(read_only(X.data), read_only(X.indices), read_only(X.indptr), width, self.bias)
         self.shape = Shape(self.n_rows, self.size, X.size / max(self.n_rows, 1) + 1, not isinstance(X, np.ndarray))
         self.kept_row_gram: Array | None = None
-        work = self.shape.pass_cost()
-        least, most = work / SLICE_NANOSECONDS, min(work / PIECE_NANOSECONDS, MOST_PIECES) * (work > WAKING_NANOSECONDS)
-        self.pieces = cut(self.n_rows, max(least, most))
-        # Each piece of a sum needs a vector of its own.
-        self.summed_pieces = cut(self.n_rows, max(least, min(most, X.size / (16 * self.size))))
+        self.pieces = shared_out(self.n_rows, work := self.shape.pass_cost())
+        self.summed_pieces = shared_out(self.n_rows, work, X.size / (16 * self.size))  # each needs a vector of its own
 
     def for_pieces(self, kernel: Callable[..., None], *arguments: Any) -> None:
         if len(self.pieces) == 1:
@@ -134,11 +137,11 @@ class Design:
         return functools.reduce(np.ndarray.__iadd__, parallel_map(partial_sum, self.summed_pieces))
 
     def times(self, w: Array, out: Array) -> None:
-        """out = Xw. Several vectors, laid end to end, share the pass, and give each row several scores."""
+        """out = Xw"""
         self.for_pieces(multiply, w, out)
 
     def weighted_sum(self, weights: Array) -> Array:
-        """Xᵀ·weights, the transpose of `times`."""
+        """Xᵀ·weights. With several weights for each row, their sums share the pass and are laid end to end."""
         return self.summed(add_rows, weights, classes=len(weights) // self.n_rows)
 
     @functools.cached_property

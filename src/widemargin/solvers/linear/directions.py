@@ -18,7 +18,6 @@ from widemargin.machine.arrays import Array
 from widemargin.machine.threads import stop_if_abandoned
 from widemargin.solvers.control import Control
 from widemargin.solvers.linear.algebra import LARGEST_MATRIX, cholesky, inner, solve_in_place
-from widemargin.solvers.linear.costs import CALL
 from widemargin.solvers.linear.sums import Sums
 
 Linear: TypeAlias = Callable[[Array], Array]
@@ -62,7 +61,7 @@ class Directions:
     def __init__(self, sums: Sums, penalty: Array, control: Control) -> None:
         self.sums, self.penalty, self.control = sums, penalty, control
         self.needs_factor = False
-        self.is_small = sums.shape.feature_factor_cost(sums.shape.n_rows) < FEWEST_STEPS * CALL
+        self.is_small = sums.shape.is_small
         self.sampled: Linear | None = None
         self.sampled_stiffness = 0.0
 

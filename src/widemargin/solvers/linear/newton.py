@@ -9,6 +9,8 @@ the penalty, and may earn a `reward` · b instead; keeping it optimal at every s
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +22,35 @@ from widemargin.solvers.linear.watch import Watch
 
 FLAT = 0.05  # a line search ends where the slope is this fraction of the first
 NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard smooth problem
+AIM = 0.9  # of the allowed gap, for the slack
 NARROWEST = 1e-9  # beside a kink's first width
 SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # after so many steps this short, the width grows by this factor
 SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of its strain or slack
 
 
-def line_search(sums: Sums, slope: float, curvature: float, flat: float, step: float = 1.0) -> float:
-    """The step ≥ 0 that minimises F + slope · step + ½ curvature · step², to within a slope of `flat`."""
-    low, high = 0.0, math.inf
-    for _ in range(100):
-        along = sums.along(step)
-        rise, bend = along.slope + slope + step * curvature, along.curvature + curvature
-        if abs(rise) <= flat:
-            return step
-        low, high = (step, high) if rise < 0 else (low, step)
-        if high - low <= 1e-13 * low:
-            break
-        step = step - rise / bend if bend > 0 else math.inf
-        if not low < step < high:
-            step = 4 * low if high == math.inf else (low + high) / 2 if low > high / 8 else high / 8 + low / 2
-    return low
+def line_search_by(along: Callable[[Any, float], tuple[float, float, float]]) -> Callable[..., float]:
+    """The line search for a way to look along a line. Compiled code has a way of its own."""
+
+    def line_search(sums: Any, slope: float, curvature: float, flat: float, step: float = 1.0) -> float:
+        """The step ≥ 0 that minimises F + slope · step + ½ curvature · step², to within a slope of `flat`."""
+        low, high = 0.0, math.inf
+        for _ in range(100):
+            _, rise, bend = along(sums, step)
+            rise, bend = rise + slope + step * curvature, bend + curvature
+            if abs(rise) <= max(flat, 1e-15 * step * bend):
+                return step
+            low, high = (step, high) if rise < 0 else (low, step)
+            if high - low <= 1e-13 * low:
+                break
+            step = step - rise / bend if bend > 0 else math.inf
+            if not low < step < high:
+                step = 4 * low if high == math.inf else (low + high) / 2 if low > high / 8 else high / 8 + low / 2
+        return low
+
+    return line_search
+
+
+line_search = line_search_by(lambda sums, step: sums.along(step))
 
 
 def settle_bias(sums: Sums, w: Array, reward: float) -> int:
@@ -59,6 +70,11 @@ def settle_bias(sums: Sums, w: Array, reward: float) -> int:
     return sums.advance(0.0)
 
 
+def narrowing(steps: int, needed: float) -> float:
+    """The factor on the width after so many steps. The slack must fall by `needed`, and does as the width's square."""
+    return max(NARROWING[(steps > 2) + (steps > 8)], math.sqrt(needed / 2))
+
+
 class Schedule:
     """Narrows the loss each time that its problem is nearly solved, and widens it when Newton's steps fall short."""
 
@@ -68,14 +84,13 @@ class Schedule:
         self.narrowest = sums.true_width or NARROWEST * sums.width
 
     def next_width(self, step: float, is_settled: bool, needed: float) -> float | None:
-        """After a step. The slack must fall by the factor `needed`, which it does as the width's square."""
+        """After a step. The slack must fall by the factor `needed`."""
         self.steps += 1
         self.short_steps = self.short_steps + 1 if 0 < step < SHORT else 0
         if self.short_steps >= TOO_MANY and not is_settled:
             factor = WIDENING
         elif is_settled and needed < 1 and self.sums.width > self.sums.true_width:
-            factor = NARROWING[(self.steps > 2) + (self.steps > 8)]
-            factor = factor / 2 if self.sums.true_width else max(factor, math.sqrt(needed / 2))
+            factor = narrowing(self.steps, 0.0) / 2 if self.sums.true_width else narrowing(self.steps, needed)
         else:
             return None
         self.steps = self.short_steps = 0
@@ -119,7 +134,7 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
             watch.note_gain(step * gain, length + min(loss, strain))
         w, has_moved = w + step * direction, True
         is_settled = gain <= SETTLED * min(strain, slack)
-        width = schedule.next_width(step, is_settled, 0.9 * watch.allowed_gap(primal) / (slack or 1e-300))
+        width = schedule.next_width(step, is_settled, AIM * watch.allowed_gap(primal) / (slack or 1e-300))
         if width is not None:
             sums.advance(step)
             sums.soften(width, recentre=is_settled)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from llvmlite import ir
 from widemargin.machine.arrays import CACHE_LINE
 from widemargin.machine.vectors import (
     INT32,
+    Cell,
     Pointer,
     Value,
     builder,
@@ -25,6 +26,7 @@ from widemargin.machine.vectors import (
 from widemargin.solvers.linear.algebra import LANES, increase, over_span
 
 PREFETCHED_ENTRIES = 48
+GROUP = 4  # a matrix of weights has a multiple of so many columns
 SCATTER_SHARE = 6  # a row's outer product is scattered if under one entry in so many is stored
 
 
@@ -110,6 +112,43 @@ def add_squares(X: Rows, i: Value, factor: Value, out: Pointer) -> None:
     over_row(X, i, lambda x, columns: add_at(out, columns, x * x * factor))
 
 
+def entries(X: Rows, i: Value) -> Iterator[tuple[Value, Value]]:
+    """A `loop` over a row's numbers and their columns."""
+    if isinstance(X, DenseRows):
+        for j in loop(0, X.width):
+            yield X.values[i * X.width + j].astype(np.float64), j
+    else:
+        for k in loop(*stored_span(X, i)):
+            yield X.values[k].astype(np.float64), X.columns[k].astype(np.int64)
+    yield X.bias, X.width
+
+
+@staged()
+def dots(X: Rows, i: Value, W: Pointer, columns: Value, out: Pointer) -> None:
+    """out = xᵢᵀW"""
+
+    def some_columns(first: Value, count: int) -> Value:
+        totals = {offset: Cell(constant(0.0, np.float64, GROUP)) for offset in range(0, count, GROUP)}
+        for x, j in entries(X, i):
+            for offset, total in totals.items():
+                total.value = total.value + (W + j * columns + first).vector(offset, GROUP) * x
+        for offset, total in totals.items():
+            out[first + offset] = total.value
+        return constant(0.0, np.float64)
+
+    over_span(columns, some_columns, counts=(8 * GROUP, 5 * GROUP, 3 * GROUP, 2 * GROUP, GROUP))
+
+
+@staged()
+def add_to_columns(X: Rows, i: Value, factors: Pointer, W: Pointer, columns: Value) -> None:
+    """W += xᵢ · factorsᵀ, where most factors may be zero."""
+    for first in loop(0, columns, GROUP):
+        group = factors.vector(first, GROUP)
+        with when(abs(group).reduce(Value.__add__) > 0):
+            for x, j in entries(X, i):
+                increase(W + first, j * columns, group * x)
+
+
 def fetch(array: Pointer, entries: int) -> None:
     for offset in range(0, entries, CACHE_LINE // array.dtype.itemsize):
         address = array.address(offset, ir.IntType(8))
@@ -119,9 +158,13 @@ def fetch(array: Pointer, entries: int) -> None:
 @staged()
 def prefetch(X: Rows, i: Value) -> None:
     """Start to load the head of a row, which the processor cannot foresee when rows come in random order."""
-    heads = [X.values + i * X.width] if isinstance(X, DenseRows) else [X.values + X.starts[i], X.columns + X.starts[i]]
-    for head in heads:
-        fetch(head, PREFETCHED_ENTRIES)
+    if isinstance(X, DenseRows):
+        fetch(X.values + i * X.width, PREFETCHED_ENTRIES)
+        return
+    first, last = stored_span(X, i)
+    for k in loop(first, minimum(last, first + 4 * PREFETCHED_ENTRIES), PREFETCHED_ENTRIES):
+        fetch(X.values + k, PREFETCHED_ENTRIES)
+        fetch(X.columns + k, PREFETCHED_ENTRIES)
 
 
 @staged()

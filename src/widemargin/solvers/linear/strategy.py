@@ -12,11 +12,12 @@ import math
 import numpy as np
 
 from widemargin.machine.arrays import Array
-from widemargin.solvers.linear import newton
+from widemargin.solvers.linear import newton, small
 from widemargin.solvers.linear.algebra import inner
 from widemargin.solvers.linear.costs import CALL, Shape
 from widemargin.solvers.linear.descent import Descent
 from widemargin.solvers.linear.directions import FEWEST_STEPS, sampling_stride
+from widemargin.solvers.linear.losses import BandLoss
 from widemargin.solvers.linear.watch import Watch
 
 FIRST_ROUND, SHORTEST_ROUND, LONGEST_ROUND = 6 * CALL, 30 * CALL, 5 * 10**8
@@ -40,7 +41,11 @@ class Budget:
         step = 15 * CALL + 2 * shape.pass_cost() + equations
         self.is_worth_trying = step > 1.5 * (self.check + shape.n_rows * self.visit)
         self.ends_exactly = is_smooth and step < EXACT_FINISH
-        self.newton, self.trial = (3 * step, step / 8) if is_smooth else (25 * step, 3 * step)
+        is_quick = is_smooth and factor < math.inf  # without a factor, bad conditioning slows Newton's method too
+        self.newton, self.trial = (3 * step, step / 8) if is_quick else (25 * step, 3 * step)
+        self.slowing = (
+            1 if is_smooth or factor == math.inf else 2
+        )  # with a kink and few features, the rate keeps falling
         self.spent, self.rounds = 0.0, 0
         self.history: list[tuple[float, float]] = []  # the time spent and the least gap, before each round
 
@@ -64,7 +69,7 @@ class Budget:
         (then, gap_then), (now, gap) = self.history[self.rounds // 2], self.history[-1]
         if self.rounds >= MOST_ROUNDS or now > 2 * self.newton or not 0 < allowed < gap < gap_then:
             return False
-        slowing = 4 if self.rounds == 1 else 1  # the first round always gains much
+        slowing = 4 if self.rounds == 1 else self.slowing  # the first round always gains much
         return slowing * (now - then) * math.log(gap / allowed) < self.newton * math.log(gap_then / gap)
 
 
@@ -80,6 +85,8 @@ def nearest_dual(loss: Descent, start: Array) -> Array:
 
 def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
     """`loss` must stand at `start`, which is zero unless it `is_warm`. The answer is left with `watch`."""
+    if isinstance(loss, BandLoss) and small.finishes(loss, watch, start):
+        return
     budget = Budget(loss.shape, loss.true_width > 0)
     is_suited = budget.is_worth_trying or loss.is_gentle()
     if not is_suited or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
@@ -103,7 +110,7 @@ def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
         loss.soften(loss.width * SOFTNESS * length / strain, recentre=True)
     elif gap > NEAR * primal:  # the multipliers are of little use, and w is often far too long
         loss.aim_at_zero()
-        step = newton.line_search(loss, -length, length, 0.01 * (primal - gap), 0.5)
+        step = newton.line_search(loss, -length, length, 0.01 * max(primal - gap, 0.0), 0.5)
         loss.advance(step)
         w = w * (1 - step)
     elif not loss.true_width:
