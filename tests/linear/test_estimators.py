@@ -198,6 +198,18 @@ def test_bad_values_are_refused_and_the_earlier_model_stays(bad, message, layout
     assert_array_equal(model.decision_function(X), before)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array, np.float32])
+@pytest.mark.parametrize(("bad", "message"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_prediction_refuses_bad_values_even_under_a_weight_of_zero(classes, bad, message, layout):
+    X, y = data(classes=classes)
+    model = LinearSVC().fit(X, y)
+    model.coef_[:, 3], X[77, 3] = 0.0, bad
+    for form in (model.densify, model.sparsify):
+        with pytest.raises(ValueError, match=message):
+            form().predict(layout(X))
+
+
 def test_verbose_ends_with_a_summary(capsys):
     LinearSVC(verbose=1).fit(*data())
     out, err = capsys.readouterr()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -31,6 +32,11 @@ DUALS = {
     ("l2", "epsilon_insensitive"): (True,),
     ("l2", "squared_epsilon_insensitive"): (True, False),
 }
+
+
+def is_plain(X: Any) -> bool:
+    """Whether X needs no conversion, and could be wrong only in its values."""
+    return type(X) in (np.ndarray, sp.csr_matrix, sp.csr_array) and X.ndim == 2 and X.dtype in FLOATS and X.size > 0
 
 
 class LinearEstimator(VersionedState, Exportable, Estimator):
@@ -65,7 +71,7 @@ class LinearEstimator(VersionedState, Exportable, Estimator):
         self._validate_params()
         earlier = dict(vars(self))
         try:
-            if type(X) in (np.ndarray, sp.csr_matrix, sp.csr_array) and X.ndim == 2 and X.dtype in FLOATS and X.size:
+            if is_plain(X):
                 # Training's first pass finds NaN and infinity anyway, and a pass of their own is much of a quick fit.
                 check_rows(self, np.zeros((1, X.shape[1]), np.float32), fitting=True)
                 yield X
@@ -99,7 +105,18 @@ class LinearEstimator(VersionedState, Exportable, Estimator):
         """Rows by scores, from whatever `coef_` and `intercept_` hold now."""
         if "coef_" not in vars(self):
             check_is_fitted(self)
-        return self._model.decision_function(check_rows(self, X, fitting=False))
+        model = self._model
+        if (
+            is_plain(X)
+            and X.shape[1] == model.coef.shape[1]
+            and not ("feature_names_in_" in vars(self) or sp.issparse(model.coef))
+        ):
+            # NaN and infinity carry over to their row's scores, which spares a pass over X.
+            with np.errstate(over="ignore", invalid="ignore"):
+                scores = model.decision_function(X)
+                if math.isfinite(scores[:, 0].sum()):
+                    return scores
+        return model.decision_function(check_rows(self, X, fitting=False))
 
     @property
     def _model(self) -> LinearModel:
