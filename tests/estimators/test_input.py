@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_optimal, blobs, decisions, kernel_matrix, output
+from sklearn.preprocessing import MaxAbsScaler
 
 import widemargin
 from widemargin import SVC, SVR, NuSVC, TrivialModelWarning
@@ -57,7 +58,7 @@ def test_containers_give_the_same_bits(container, density, tmp_path):
     expected, model = SVC().fit(X, y), SVC().fit(given, y)
     assert_array_equal(model.support_, expected.support_)
     assert_array_equal(model.decision_function(given), expected.decision_function(X))
-    assert hasattr(model, "feature_names_in_") == (container in ("pandas", "polars"))
+    assert hasattr(model, "feature_names_in_") == hasattr(MaxAbsScaler().fit(given), "feature_names_in_")
 
 
 def test_the_callers_arrays_are_left_alone():
