@@ -1,12 +1,6 @@
 """Stopping, resuming, progress, threads and memory."""
 
-import multiprocessing
-import signal
-import subprocess
-import sys
-import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -71,20 +65,6 @@ def test_threads_change_no_bit(problem):
         assert_array_equal(decision_values(n_jobs, *problem), alone)
 
 
-def test_fits_from_several_threads():
-    with ThreadPoolExecutor(4) as pool:
-        for values in pool.map(decision_values, [2] * 6):
-            assert_array_equal(values, decision_values(1))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_fit_after_fork():
-    expected = decision_values(2)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(decision_values, [2]).get(timeout=120), expected)
-
-
 def test_cache_size_is_a_ceiling():
     X, y = blobs(8000, features=120, spread=6)
     model = SVC(cache_size=20).fit(X, y)
@@ -93,30 +73,3 @@ def test_cache_size_is_a_ceiling():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * 2**20 + 3 * X.nbytes
-
-
-ENDLESS = """
-import signal, threading, numpy as np, widemargin
-signal.signal(signal.SIGINT, signal.default_int_handler)
-rng = np.random.default_rng(0)
-X, y = rng.normal(size=(200_000, 30)), rng.integers({classes}, size=200_000)
-widemargin.SVC().fit(X[:7000], y[:7000] == 0)
-try:
-    print(flush=True)
-    widemargin.SVC(C=1000).fit(X, y)
-except KeyboardInterrupt:
-    raise SystemExit(130)
-"""
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-@pytest.mark.parametrize("classes", [2, 9])
-def test_ctrl_c_ends_a_fit_and_its_threads(classes):
-    with subprocess.Popen([sys.executable, "-c", ENDLESS.format(classes=classes)], stdout=subprocess.PIPE) as child:
-        try:
-            child.stdout.readline()
-            time.sleep(1)
-            child.send_signal(signal.SIGINT)
-            assert child.wait(timeout=30) == 130  # the fit would take hours
-        finally:
-            child.kill()

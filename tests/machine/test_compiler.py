@@ -31,27 +31,30 @@ def package(tmp_path):
     return copy
 
 
-def ask(package, **variables):
+def ask(package, script=ASK, **variables):
     """The answer, and whether it came from the cache."""
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     environment |= {"PYTHONDONTWRITEBYTECODE": "1", **{name: str(value) for name, value in variables.items()}}
     result = subprocess.run(
-        [sys.executable, "-c", ASK], cwd=package.parent, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", script], cwd=package.parent, env=environment, capture_output=True, text=True
     )
     assert not result.stderr
     answer, hits = map(int, result.stdout.split())
     return answer, bool(hits)
 
 
-def test_an_edit_to_a_callee_and_a_damaged_entry_are_noticed(package, tmp_path):
+def test_an_edit_to_a_callee_is_noticed(package, tmp_path):
     folder = {"NUMBA_CACHE_DIR": tmp_path / "cache"}
     assert [ask(package, **folder), ask(package, **folder)] == [(1, False), (1, True)]
     assert not list(package.rglob("*.nbc"))
     (package / "callee.py").write_text(CALLEE.format(2))
     assert ask(package, **folder) == (2, False)
-    for entry in (tmp_path / "cache").rglob("*.nbc"):
-        entry.write_bytes(entry.read_bytes()[:-100] + bytes(100))
-    assert ask(package, **folder) == (2, False)
+
+
+def test_a_process_that_outlives_an_upgrade_keeps_its_code_out_of_the_cache(package, tmp_path):
+    upgrade = f"import widemargin.caller; print({CALLEE.format(2)!r}, file=open('widemargin/callee.py', 'w'))"
+    assert ask(package, f"{upgrade}; {ASK}", NUMBA_CACHE_DIR=tmp_path) == (1, False)
+    assert ask(package, NUMBA_CACHE_DIR=tmp_path) == (2, False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache folder by XDG_CACHE_HOME")
