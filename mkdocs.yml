@@ -28,5 +28,6 @@ nav:
   - cluster.md
   - gpu.md
   - performance.md
+  - reliability.md
   - architecture.md
   - reference.md
