@@ -2,41 +2,23 @@
 
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from linear.problems import KINDS, assert_certified, fit, name, objectives, sample, value
+from linear.problems import KINDS, assert_certified, fit, interior_point, name, objectives, sample, value
 
+from widemargin.solvers.control import Control
 from widemargin.solvers.linear import directions, lasso
+from widemargin.solvers.linear.watch import Watch
 from widemargin.training.linear import Objective
 
 FREE = [replace(each, free_bias=True) for each in objectives(C=0.7) if each.loss not in ("crammer_singer", "one_class")]
 
 
 def optimum(X, y, objective, weight, classes=2):
-    """By an interior point method."""
-    columns = classes if classes > 2 or objective.loss == "crammer_singer" else 1
-    columns = columns if objective.is_classification else 1
-    w, b = cp.Variable((X.shape[1], columns)), cp.Variable((1, columns))
-    z = X @ w + np.full((len(X), 1), objective.bias_feature) @ b
-    held = w if objective.free_bias or objective.loss == "one_class" else cp.vstack([w, b])
-    penalty = cp.sum(cp.abs(held)) if objective.penalty == "l1" else cp.sum_squares(held) / 2
-    own = y[:, None] == (np.arange(columns) if columns > 1 else 1)
-    if objective.loss == "one_class":
-        total = penalty + objective.nu * weight.sum() * b[0, 0] + weight @ cp.pos(-z[:, 0])
-    elif objective.loss == "crammer_singer":
-        total = penalty + objective.C * weight @ (cp.max(z + 1.0 * ~own, axis=1) - cp.sum(cp.multiply(z, own), axis=1))
-    else:
-        margins = cp.multiply(z, 2.0 * own - 1)
-        excess = cp.pos(cp.abs(z - y[:, None]) - objective.epsilon if objective.is_regression else 1 - margins)
-        losses = cp.square(excess) if objective.loss.startswith("squared") else excess
-        total = penalty + objective.C * cp.sum(
-            weight @ (cp.logistic(-margins) if objective.loss == "logistic" else losses)
-        )
-    return cp.Problem(cp.Minimize(total)).solve(solver=cp.CLARABEL)
+    return value(interior_point(X, y, objective, weight, classes), X, y, objective, weight)
 
 
 def assert_brackets(model, best):
@@ -45,7 +27,7 @@ def assert_brackets(model, best):
     assert best <= sum(each.primal for each in model.certificates) + slack
 
 
-@pytest.mark.parametrize(("rows", "features", "classes"), [(80, 6, 2), (60, 5, 3), (20, 45, 2)])
+@pytest.mark.parametrize(("rows", "features", "classes"), [(80, 6, 2), (60, 5, 3), (20, 55, 2)])
 @pytest.mark.parametrize(
     "objective", [*objectives(C=2.0, epsilon=0.3, nu=0.3, bias=3.0), *objectives(bias=0.0), *FREE], ids=name
 )
@@ -123,6 +105,29 @@ def test_a_tol_below_rounding_stops_promptly(objective):
         assert certificate.status in ("converged", "precision")
         assert certificate.n_iter < 300
         assert certificate.violation < 1e-8
+
+
+def test_the_rounding_of_a_huge_objective_certifies_nothing():
+    """The optimum is 1. The first point's gap is right to its last digit, which is worth more than the second's."""
+    watch, w = Watch(Control(1e-6)), np.zeros(1)
+    assert not watch.stops_at(w, 2.0**40, 2.0**40 - 1 - 2.0**-13)
+    assert not watch.stops_at(w, 1 + 2.0**-13 + 1e-7, 2.0**-13 + 1e-7)
+    assert watch.solution().certificate.dual <= 1 + 1e-15
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_free_bias_fits_constant_targets(seed):
+    rng, objective = np.random.default_rng(seed), Objective("squared_epsilon_insensitive", free_bias=True)
+    model = fit(rng.normal(size=(3, 2)), np.full(3, 1e4), objective, 1e-8, sample_weight=10 ** rng.uniform(-3, 3, 3))
+    assert model.certificates[0].converged
+    assert model.intercept[0] == pytest.approx(1e4, rel=1e-12)
+
+
+@pytest.mark.parametrize("centre", [0.0, 3.0])
+@pytest.mark.parametrize("unit", [0.0, 1e-9])
+def test_one_class_on_features_far_smaller_than_the_bias(unit, centre):
+    X = unit * (np.random.default_rng(0).normal(size=(270, 5)) + centre)
+    assert fit(X, None, Objective("one_class", nu=0.05), 1e-8).certificates[0].converged
 
 
 @pytest.mark.parametrize(("rows", "features", "density"), [(2000, 10, 1.0), (300, 3000, 0.02)])

@@ -222,7 +222,9 @@ def solve_single(
     # With two classes, Crammer and Singer's weights are ∓w/2, and their objective is half the hinge's with twice the C.
     scale = 2.0 if objective.loss == "crammer_singer" else 1.0
     loss = single_loss(design, objective, targets, scale * cost, first_width(distance, start))
-    return solve(loss, objective, Watch(control, unit=1 / scale), start)
+    # A free bias can fit constant targets at no cost. Weights that change no score's first ten digits count as zero.
+    floor = (1e-10 * distance) ** 2 / float(design.row_squares.max()) if objective.free_bias else 0.0
+    return solve(loss, objective, Watch(control, floor, 1 / scale), start)
 
 
 def solve_one_class(

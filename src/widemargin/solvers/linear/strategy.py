@@ -41,8 +41,9 @@ class Budget:
         step = 15 * CALL + 2 * shape.pass_cost() + equations
         self.is_worth_trying = step > 1.5 * (self.check + shape.n_rows * self.visit)
         self.ends_exactly = is_smooth and step < EXACT_FINISH
-        is_quick = is_smooth and factor < math.inf  # without a factor, bad conditioning slows Newton's method too
-        self.newton, self.trial = (3 * step, step / 8) if is_quick else (25 * step, 3 * step)
+        # Without a factor that it can afford, bad conditioning slows Newton's method as well.
+        has_factor = factor < math.inf or shape.row_factor_cost(shape.n_rows) < 3 * equations
+        self.newton, self.trial = (3 * step, step / 8) if is_smooth and has_factor else (25 * step, 3 * step)
         self.slowing = (
             1 if is_smooth or factor == math.inf else 2
         )  # with a kink and few features, the rate keeps falling

@@ -54,9 +54,10 @@ class Watch:
             raise ValueError(OVERFLOW)
         stop_if_abandoned()
         gap, noise = max(gap, 0.0), RESOLUTION * abs(primal)
-        if primal < self.primal - noise or primal - gap > self.dual + noise or gap < self.least_gap / 2:
+        dual = primal - gap - noise  # the rounding of an early, huge objective can be more than the optimum's whole gap
+        if primal < self.primal - noise or dual > self.dual + noise or gap < self.least_gap / 2:
             self.last_gain, self.least_gap = self.n_iter, min(gap, self.least_gap)
-        self.dual = max(self.dual, primal - gap)
+        self.dual = max(self.dual, dual)
         if gap <= self.allowed_gap(primal) or primal <= self.primal:
             self.weights, self.primal, self.gap = weights, primal, gap
         if self.primal - self.dual > noise:  # otherwise the difference has no digits
