@@ -56,6 +56,8 @@ class Case:
 
 CASES = {
     "60 rows": Case(partial(table, 60), rows=60),
+    "60 rows, regression": Case(partial(table, 60), estimator="SVR", rows=60),
+    "60 rows, outliers": Case(partial(table, 60), estimator="OneClassSVM", rows=60),
     "150 rows, 3 classes": Case(partial(clusters, 150, 3), rows=150),
     "1,000 rows": Case(partial(table, 1000)),
     "10,000 rows": Case(partial(table, 10_000)),
@@ -110,7 +112,9 @@ def main(wanted):
         for module in ["widemargin", *peers]:
             if estimator := getattr(importlib.import_module(module), case.estimator, None):
                 options = case.parameters if module == "widemargin" else {"cache_size": 2000} | case.parameters
-                rows = X.astype(np.float32) if module == "sklearnex.svm" else X  # its best case
+                # Float32 is sklearnex's best case, but would also halve the work of the user's own function.
+                is_single = module == "sklearnex.svm" and not callable(options.get("kernel"))
+                rows = X.astype(np.float32) if is_single else X
                 times.append(best_times(estimator(**options), case, rows, y))
         (fit, predict), leads = 1000 * times[0], np.min(times[1:], axis=0) / times[0]
         print(f"| {name} | {fit:.3g} | {leads[0]:.1f}x | {predict:.3g} | {leads[1]:.1f}x |", flush=True)

@@ -24,6 +24,8 @@ def rows_for(layout):
     rng = np.random.default_rng(0)
     if layout == "dense":
         return rng.random((331, 7))
+    if layout == "wide":
+        return rng.random((260, 2100))
     if layout == "postings":
         return rng.random((1100, 400)) * (rng.random((1100, 400)) < np.where(np.arange(400) % 40, 0.01, 0.4))
     values = rng.integers(1, 256, (1200, 201)) / 255 if "whole" in layout else rng.random((1200, 201))
@@ -51,6 +53,7 @@ def check(kernel, K, sizes=(1, 2, 17, 65, 130, 259)):
 
 
 CASES = [(name, "dense") for name in FORMULAS] + [
+    ("rbf", "wide"),
     ("rbf", "sparse"),
     ("rbf", "postings"),
     ("rbf", "whole"),
@@ -114,6 +117,13 @@ def test_sparse_rows_with_a_timestamp():
     X[:, 3] = np.round(np.random.default_rng(0).normal(size=len(X)) * 64) / 64 + 0.001953125
     shifted = X + 1.7e9 * (np.arange(X.shape[1]) == 3)
     check(FusedKernel(KernelFunction("rbf", 0.1), Table.of(sp.csr_array(shifted))), kernel_matrix("rbf", X, X, 0.1))
+
+
+def test_postings_tell_apart_columns_that_share_a_bucket_or_a_block():
+    X = sp.csr_array(np.tile(rows_for("postings"), (2, 1)))
+    spread = sp.csr_array((X.data, X.indices.astype(np.int64) << 22, X.indptr), shape=(2200, 2**31 - 1))
+    kernel = FusedKernel(KernelFunction("poly", 0.1), Table.of(spread))
+    check(kernel, kernel_matrix("poly", X, X, 0.1), sizes=(2100, 3, 2049))
 
 
 def test_one_stray_value_leaves_the_lattice():

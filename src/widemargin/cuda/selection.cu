@@ -9,7 +9,7 @@ struct Range {
     i64 first_block, first, last;
 };
 
-// For each piece, the fields of `selection.Survey`, with `bottom` negated so that it too is a maximum.
+// For each piece, the first fields of `survey.Survey`, with `bottom` negated so that it too is a maximum.
 extern "C" __global__ void survey_pieces(const Range* jobs, i64 count, Active active, double* out) {
     Range job = jobs[job_of_this_block(jobs, count)];
     i64 first = job.first + (blockIdx.x - job.first_block) * PIECE, last = min(first + PIECE, job.last);

@@ -11,12 +11,13 @@ from widemargin.cuda.runtime import DeviceArray, DeviceSegments, Program, blocks
 from widemargin.kernels.base import Kernels, Spans, Tiles, running_total
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import parallel_map
-from widemargin.solvers.dual import pivoting, smo
+from widemargin.solvers.dual import pivoting
 from widemargin.solvers.dual.blocks import SMO_REDUCTION, Workspace
 from widemargin.solvers.dual.loop import Outcome, Round
 from widemargin.solvers.dual.problem import Duals
-from widemargin.solvers.dual.selection import FREE_SHARE, Survey
+from widemargin.solvers.dual.selection import FREE_SHARE
 from widemargin.solvers.dual.state import MemoryState
+from widemargin.solvers.dual.steps import DUST
 
 PIECE, BINS, QUEUES = 2048, 256, 5
 SMALLEST_BLOCK, LARGEST_BLOCK = 512, 8192  # variables
@@ -38,7 +39,7 @@ def largest_block() -> int:
 
 @functools.cache
 def smo_program(dtype: np.dtype[np.floating], largest: int) -> Program:
-    constants = {"DUST": smo.DUST, "FLAT": float(np.finfo(dtype).tiny) ** 0.75, "EPSILON": float(np.finfo(dtype).eps)}
+    constants = {"DUST": DUST, "FLAT": float(np.finfo(dtype).tiny) ** 0.75, "EPSILON": float(np.finfo(dtype).eps)}
     return Program("smo", dtype.name, {"LARGEST": largest, "EACH": EACH, **constants}, BOX_BYTES * largest)
 
 
@@ -61,7 +62,7 @@ class CudaState(MemoryState):
         offsets = self.active.offsets << self.active.shift
         return offsets[problems], offsets[problems + 1]
 
-    def survey(self, problems: Array) -> Survey:
+    def look_over(self, problems: Array) -> None:
         first, last = self.variables(problems)
         pieces = blocks_for(last - first, PIECE)
         found, table = cupy.empty((pieces[-1], 2, 6)), jobs(pieces[:-1], first, last)
@@ -70,8 +71,7 @@ class CudaState(MemoryState):
         largest, sums = np.maximum.reduceat(found[:, 0], pieces[:-1]), np.add.reduceat(found[:, 1], pieces[:-1])
         survey.top[problems], survey.bottom[problems] = largest[:, :2], -largest[:, 2:4]
         survey.free[problems], survey.free_sum[problems] = sums[:, :2], sums[:, 2:4]
-        survey.mass[problems, :2], survey.mass[problems, 2:] = sums[:, 4:] + self.shelved_mass[problems], largest[:, 4:]
-        return survey
+        survey.mass[problems, :2], survey.mass[problems, 2:] = sums[:, 4:], largest[:, 4:]
 
     def advance(self, plan: Round) -> Outcome:
         problems, pivots = plan.problems, plan.basis > 0
@@ -79,7 +79,7 @@ class CudaState(MemoryState):
         free = self.latest.free[problems].sum(axis=1)
         sizes = np.clip(BLOCK_PER_ROOT * np.sqrt(last - first) + free, SMALLEST_BLOCK, self.largest_block) // 128 * 128
         sizes = np.where(pivots, 1.5 * free + SMALLEST_BLOCK, sizes).astype(np.int64)
-        sizes = np.minimum(np.minimum(sizes, last - first), max(16, int(self.workspace.most_values**0.5) & -32))
+        sizes = np.minimum(np.minimum(sizes, last - first), int(self.workspace.most_values**0.5) & -32)
         whole = (sizes == last - first) | pivots
         reduction = np.where(whole, WHOLE_REDUCTION * ~pivots, SMO_REDUCTION)
         tolerance = np.maximum(0.9 * plan.aim, reduction * self.latest.violation[problems])
@@ -121,7 +121,7 @@ class CudaState(MemoryState):
         """Solve the blocks in place. Also returns the rows that moved, and by how much."""
         top, bottom = self.latest.top[plan.problems], self.latest.bottom[plan.problems]
         start, sizes, centre = offsets[:-1], np.diff(offsets), np.where(top > -np.inf, top, bottom)
-        unit = (top - bottom).max(axis=1)
+        unit = self.latest.violation[plan.problems]
         table = jobs(start, sizes, tiles.start, tiles.stride, plan.most_steps, plan.aim, unit, *centre.T)
         rows, changes, found = cupy.empty_like(chosen), cupy.empty(len(chosen)), cupy.empty((3, len(table)))
         arguments = (table, self.arrays, chosen, tiles.values, rows, changes, found)

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import validate_parameter_constraints
 
 
 class Estimator(BaseEstimator):
     @classmethod
     @functools.cache
-    def _get_param_names(cls) -> list[str]:
+    def _defaults(cls) -> dict[str, Any]:
         """Reading the signature again for each fit would take longer than solving a small problem."""
-        return list(super()._get_param_names())
+        parameters = inspect.signature(cls.__init__).parameters
+        return {name: parameters[name].default for name in super()._get_param_names()}
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return list(cls._defaults())
+
+    def _validate_params(self) -> None:
+        """And so would checking the defaults."""
+        changed = {
+            name: value for name, usual in self._defaults().items() if (value := getattr(self, name)) is not usual
+        }
+        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, unchanged, as scikit-learn requires."""

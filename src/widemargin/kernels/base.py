@@ -39,10 +39,18 @@ class Spans(NamedTuple):
     def jobs(self, which: Array | slice) -> Spans:
         return Spans(self.rows, self.start[which], self.stop[which])
 
+    def in_pieces(self, most: int) -> tuple[Spans, Array]:
+        """The jobs cut into pieces of at most so many rows, and the number of each job's first piece."""
+        counts = -(-self.sizes // most)
+        first = running_total(counts)
+        start = (self.start - most * first[:-1]).repeat(counts) + most * np.arange(first[-1])
+        return Spans(self.rows, start, np.minimum(start + most, self.stop.repeat(counts))), first
+
     def positions(self) -> Array:
         """The places in `rows` of all the jobs' rows, one job after another."""
         sizes = self.sizes
-        positions: Array = np.repeat(self.stop - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        positions: Array = (self.stop - sizes.cumsum()).repeat(sizes)
+        positions += np.arange(len(positions))
         return positions
 
 
@@ -67,7 +75,7 @@ class Tiles(NamedTuple):
 def running_total(sizes: Array) -> Array:
     """Where each of some consecutive pieces begins, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

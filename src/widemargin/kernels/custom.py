@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Spans, Tiles
 from widemargin.kernels.stored import bounds_from_diagonal
-from widemargin.machine.arrays import Array, read_only
+from widemargin.machine.arrays import Array, read_only, scattered
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_ranges
 
 GramFunction: TypeAlias = Callable[[Any, Any], Any]
 
 ASYMMETRY = 1e-4  # of the largest value: far above float32's rounding
-BLOCK, STRIP = 256, 32
+BLOCK = 256
 
 
 def count_rows(X: Any) -> int:
@@ -40,22 +41,24 @@ def evaluate(function: GramFunction, A: Any, B: Any) -> Array:
     return values
 
 
-@jit(allocates=False)
-def asymmetry(matrix: Array, first: int, last: int) -> float:
-    """The largest difference from the transpose in some strips of rows, narrow enough to stay in the cache."""
-    largest = 0.0
-    for top in range(first * STRIP, min(last * STRIP, len(matrix)), STRIP):
-        for j in range(np.uint64(min(top + STRIP, len(matrix)))):
-            worst = 0.0
-            for i in range(np.uint64(top), np.uint64(min(top + STRIP, len(matrix)))):
-                worst = max(worst, abs(matrix[i, j] - matrix[j, i]))
-            largest = max(largest, worst)
-    return largest
+@jit(reorder=True)
+def skew_product(matrix: Array, v: Array, start: int, stop: int) -> Array:
+    """What some rows add to (K − Kᵀ) v."""
+    product = np.zeros(len(v))
+    for i in range(start, stop):
+        row, weight, total = matrix[i], v[i], 0.0
+        for j in range(len(v)):
+            total += row[j] * v[j]
+            product[j] -= row[j] * weight
+        product[i] += total
+    return product
 
 
 def check_symmetric(matrix: Array) -> None:
-    matrix, strips = read_only(matrix), -(-len(matrix) // STRIP)
-    difference = max(parallel_ranges(lambda *part: asymmetry(matrix, *part), strips, 2 * STRIP * len(matrix)))
+    """Reading a transpose is slow, so one product finds the row that is least like its column."""
+    matrix, v = read_only(matrix), 1 + scattered(np.arange(len(matrix)))
+    worst = np.abs(sum(parallel_ranges(partial(skew_product, matrix, v), len(v), len(v)))).argmax()
+    difference = np.abs(matrix[worst] - matrix[:, worst]).max()
     if difference > ASYMMETRY * np.abs(matrix.diagonal()).max() and difference > ASYMMETRY * np.abs(matrix).max():
         raise ValueError(
             f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by up to {difference:.3g}. "

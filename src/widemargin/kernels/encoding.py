@@ -113,7 +113,7 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
 
     layout, centre = Layout(measure, dtype, sparse, tail=slots is not None), None
     if measure.shift_invariant and not sparse and dtype == "float32":
-        sample = table.matrix[:: sample_step(len(table))]
+        sample = table.matrix[:: sample_step(len(table), table.width)]
         centre = np.add.reduce(sample) / len(sample)
     elif measure.shift_invariant and sparse and function.gamma * table.norms(measure).max() > VERY_FAR:
         centre = filled_column_means(table)

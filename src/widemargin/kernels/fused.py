@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from widemargin.kernels.base import Spans, Tiles, running_total
 from widemargin.kernels.built_in import BuiltInKernel
 from widemargin.kernels.encoding import Encoded, Encoding, choose, in_float32
 from widemargin.kernels.functions import KernelFunction
-from widemargin.kernels.layouts import Packed, Rows, Sparse, pack_panels, pack_postings
+from widemargin.kernels.layouts import PLACE_BITS, Packed, Rows, Sparse, pack_panels, pack_postings
 from widemargin.kernels.sweep import Output, Parameters, sweep
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, aligned_empty
@@ -57,31 +59,28 @@ class FusedKernel(BuiltInKernel):
         layout, rows, count = self.layout, self.rows, columns.sizes
         start = running_total((count + (layout.panel - 1)) & -layout.panel)
         panels, norms = aligned_empty(start[-1] * rows.width, layout.dtype), np.empty(start[-1], layout.dtype)
-        postings = Sparse(norms, NO_PLACES, NO_INDICES)
-        packed = Packed(panels, norms, start, count, postings, NO_PLACES, NO_INDICES, 0)
-        if layout.tail:
-            packed = self.with_postings(packed, columns)
-        pack = routine(pack_panels, layout)
+        packed = Packed(panels, norms, start, count, Sparse(norms, NO_PLACES, NO_INDICES), NO_INDICES, 0)
+        pack, panel_size = routine(pack_panels, layout), layout.panel * rows.width
 
-        def pack_jobs(first: int, last: int) -> None:
+        def pack_piece(first: int, last: int) -> None:
             if layout.sparse:
-                panels[start[first] * rows.width : start[last] * rows.width] = 0
-            pack(rows, columns, packed, first, last)
+                panels[first * panel_size : last * panel_size] = 0
+            pack(rows, columns, packed, len(count), first * layout.panel, last * layout.panel)
 
-        parallel_ranges(pack_jobs, len(count), 2 * len(panels) / len(count))
-        return packed
+        parallel_ranges(pack_piece, len(norms) // layout.panel, 2 * panel_size)
+        return self.with_postings(packed, columns) if layout.tail else packed
 
     def with_postings(self, packed: Packed, columns: Spans) -> Packed:
-        chosen, starts = columns.rows[columns.positions()], self.rows.tail.starts
-        size = int((starts[chosen + 1] - starts[chosen]).sum())
-        blocks = running_total(-(-packed.count // self.layout.block[1]))
-        buckets = 1 << min(MOST_BUCKETS - 1, self.table.width, size // max(int(blocks[-1]), 1)).bit_length()
-        table = np.zeros(blocks[-1] * (buckets + 1), np.int64)
-        postings = Sparse(np.empty(size, self.layout.dtype), np.empty(size, np.int32), table)
-        packed = packed._replace(
-            postings=postings, places=np.empty(size, np.int32), first_block=blocks, buckets=buckets
-        )
-        routine(pack_postings, self.layout)(self.rows, columns, packed, len(packed.count))
+        blocks, first_block = columns.in_pieces(self.layout.block[1])
+        chosen, starts, count = blocks.rows[blocks.positions()], self.rows.tail.starts, len(blocks.start)
+        ends = running_total(starts[chosen + 1] - starts[chosen])[running_total(blocks.sizes)]
+        size, width = int(ends[-1]), self.table.width
+        bits = max(min(MOST_BUCKETS - 1, width, size // max(count, 1)), width >> 31 - PLACE_BITS).bit_length()
+        table = np.zeros((count, 2**bits + 1), np.int64)
+        table[:, 0] = ends[:-1]
+        postings = Sparse(np.empty(size, self.layout.dtype), np.empty(size, np.int32), table.reshape(-1))
+        packed = packed._replace(postings=postings, first_block=first_block, bits=bits)
+        parallel_ranges(partial(routine(pack_postings), self.rows, blocks, packed), count, 20 * size / max(count, 1))
         return packed
 
     def fill(self, rows: Spans, packed: Packed, tiles: Tiles) -> None:

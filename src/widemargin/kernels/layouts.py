@@ -21,10 +21,16 @@ from widemargin.machine.vectors import (
     constant,
     lanes,
     loop,
+    maximum,
     minimum,
     pair_products,
+    when,
     where,
 )
+
+PLACE_BITS = 11
+DEPTH = 1024  # dense features summed at a time, so that very wide rows stay in the cache
+AHEAD = 4  # look-ups between asking for postings and reading them
 
 
 class Sparse(NamedTuple):
@@ -45,8 +51,8 @@ class Rows(NamedTuple):
 class Packed(NamedTuple):
     """Sets of rows in panels. Job `j` has `count[j]` of them, from place `start[j]`, padded with copies of its last.
 
-    `postings` lists, for each block of rows from `first_block[j]` on, their tail entries by a hash of the column into
-    `buckets`; `places` says which row of the block each entry belongs to.
+    `postings` lists, for each block of rows from `first_block[j]` on, their tail entries in buckets, by the low `bits`
+    of the column. In place of its column, an entry has the `tag` of that column plus its row's place in the block.
     """
 
     panels: Any
@@ -54,9 +60,14 @@ class Packed(NamedTuple):
     start: Any
     count: Any
     postings: Sparse
-    places: Any
     first_block: Any
-    buckets: Any
+    bits: Any
+
+    def bucket(self, column: Value) -> Value:
+        return column.astype(np.int64) & (constant(1) << self.bits) - 1
+
+    def tag(self, column: Value) -> Value:
+        return column.astype(np.int64) >> self.bits << PLACE_BITS
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class Layout:
     @property
     def block(self) -> tuple[int, int]:
         """How many rows and columns are measured at a time. Postings want many columns for each look-up."""
-        return (12, 2048) if self.tail else (48, 128)
+        return (24, 1 << PLACE_BITS) if self.tail else (48, 128)
 
     def add_term(self, total: Value, x: Value, z: Value) -> Value:
         if self.dtype == "int32":
@@ -93,38 +104,42 @@ class Layout:
         return summed
 
 
-def pack_panels(layout: Layout, rows: Rows, spans: Any, packed: Packed, first_job: Value, last_job: Value) -> None:
-    """Transpose rows into panels, which for sparse rows must be all zeros to begin with."""
+def pack_panels(layout: Layout, rows: Rows, spans: Any, packed: Packed, jobs: Value, start: Value, stop: Value) -> None:
+    """Transpose rows into the places [start, stop), which for sparse rows must be all zeros to begin with."""
     head, width = rows.head, layout.panel
-    for job in loop(first_job, last_job):
-        for place in loop(packed.start[job], packed.start[job + 1]):
-            row = spans.rows[spans.start[job] + minimum(place - packed.start[job], packed.count[job] - 1)]
-            packed.norms[place] = rows.norms[row]
-            lane = packed.panels + (place & -width) * rows.width + (place & (width - 1))
-            first = head.starts[row]
-            for at in loop(first, head.starts[row + 1]):
-                lane[(head.columns[at].astype(np.int64) if layout.sparse else at - first) * width] = head.values[at]
-
-
-def pack_postings(layout: Layout, rows: Rows, spans: Any, packed: Packed, jobs: Value) -> None:
-    """Sort each block's tail entries into buckets, by counting. The bucket starts must be all zeros to begin with."""
-    tail, postings, length = rows.tail, packed.postings, layout.block[1]
-    total = Cell(constant(0))
+    together = 1 if layout.sparse else min(width, 8)
     for job in loop(0, jobs):
-        for edge in loop(0, packed.count[job], length):
-            starts = postings.starts + (packed.first_block[job] + edge // length) * (packed.buckets + 1)
-            for counting in (True, False):
-                for place in loop(0, minimum(packed.count[job] - edge, length)):
-                    row = spans.rows[spans.start[job] + edge + place]
-                    for at in loop(tail.starts[row], tail.starts[row + 1]):
-                        bucket = tail.columns[at].astype(np.int64) & (packed.buckets - 1)
-                        starts[bucket] = to = starts[bucket] + (1 if counting else -1)
-                        if not counting:
-                            postings.values[to], postings.columns[to] = tail.values[at], tail.columns[at]
-                            packed.places[to] = place.astype(np.int32)
-                if counting:
-                    for bucket in loop(0, packed.buckets + 1):
-                        starts[bucket] = total.value = total.value + starts[bucket]
+        for place in loop(maximum(packed.start[job], start), minimum(packed.start[job + 1], stop), together):
+            ranks = [minimum(place + i - packed.start[job], packed.count[job] - 1) for i in range(together)]
+            chosen = [spans.rows[spans.start[job] + rank] for rank in ranks]
+            lane = packed.panels + (place & -width) * rows.width + (place & (width - 1))
+            firsts = [head.starts[row] for row in chosen]
+            for k in loop(0, head.starts[chosen[0] + 1] - firsts[0]):
+                feature = head.columns[firsts[0] + k].astype(np.int64) if layout.sparse else k
+                for i, first in enumerate(firsts):
+                    lane[feature * width + i] = head.values[first + k]
+            for i, row in enumerate(chosen):
+                packed.norms[place + i] = rows.norms[row]
+
+
+def pack_postings(rows: Rows, blocks: Any, packed: Packed, first_block: Value, last_block: Value) -> None:
+    """Sort tail entries into buckets, by counting. A block's starts must be zeros, after where its postings begin."""
+    tail, postings, length = rows.tail, packed.postings, (constant(1) << packed.bits) + 1
+    for block in loop(first_block, last_block):
+        starts = postings.starts + block * length
+        for counting in (True, False):
+            for place in loop(0, blocks.stop[block] - blocks.start[block]):
+                row = blocks.rows[blocks.start[block] + place]
+                for at in loop(tail.starts[row], tail.starts[row + 1]):
+                    bucket = packed.bucket(column := tail.columns[at])
+                    starts[bucket] = to = starts[bucket] + (1 if counting else -1)
+                    if not counting:
+                        postings.values[to] = tail.values[at]
+                        postings.columns[to] = (packed.tag(column) + place).astype(np.int32)
+            if counting:
+                total = Cell(constant(0))
+                for bucket in loop(0, length):
+                    starts[bucket] = total.value = total.value + starts[bucket]
 
 
 def sum_panels(
@@ -135,34 +150,44 @@ def sum_panels(
     # Sparse rows share no columns to load together. Only a plain multiply-add needs no spare register.
     plain = layout.dtype != "int32" and not layout.differences
     together = 1 if layout.sparse else 6 if plain else 4
-    for edge in loop(0, width, layout.panel):
-        panel = panels + edge * rows.width
-        for top in loop(0, height, together):
-            firsts = [head.starts[chosen[top + i]] for i in range(together)]
-            totals = [[Cell(constant(0, layout.dtype, step)) for _ in range(layout.vectors)] for _ in firsts]
-            for k in loop(0, head.starts[chosen[top] + 1] - firsts[0]):
-                feature = head.columns[firsts[0] + k].astype(np.int64) if layout.sparse else k
-                zs = [panel.vector(feature * layout.panel + v * step) for v in range(layout.vectors)]
-                for first, row_totals in zip(firsts, totals, strict=True):
-                    x = (head.values + first)[k]
-                    for total, z in zip(row_totals, zs, strict=True):
-                        total.value = layout.add_term(total.value, x, z)
-            for i, row_totals in enumerate(totals):
-                for v, total in enumerate(row_totals):
-                    out[(top + i) * stride + edge + v * step] = total.value
+    depth = 2**31 if layout.sparse else DEPTH
+    for done in loop(0, maximum(rows.width, 1), depth):
+        for edge in loop(0, width, layout.panel):
+            panel = panels + edge * rows.width
+            for top in loop(0, height, together):
+                firsts = [head.starts[chosen[top + i]] for i in range(together)]
+                totals = [[Cell(constant(0, layout.dtype, step)) for _ in range(layout.vectors)] for _ in firsts]
+                cells = [(t, i * stride + v * step) for i, row in enumerate(totals) for v, t in enumerate(row)]
+                corner = out + top * stride + edge
+                with when(done > 0):
+                    for total, at in cells:
+                        total.value = corner.vector(at)
+                for k in loop(done, minimum(head.starts[chosen[top] + 1] - firsts[0], done + depth)):
+                    feature = head.columns[firsts[0] + k].astype(np.int64) if layout.sparse else k
+                    zs = [panel.vector(feature * layout.panel + v * step) for v in range(layout.vectors)]
+                    for first, row_totals in zip(firsts, totals, strict=True):
+                        x = (head.values + first)[k]
+                        for total, z in zip(row_totals, zs, strict=True):
+                            total.value = layout.add_term(total.value, x, z)
+                for total, at in cells:
+                    corner[at] = total.value
 
 
 def add_postings(
     layout: Layout, rows: Rows, chosen: Pointer, height: Value, packed: Packed, block: Value, out: Pointer
 ) -> None:
-    """Add the tail features that the `chosen` rows share with one packed block."""
-    tail, postings = rows.tail, packed.postings
-    starts = postings.starts + block * (packed.buckets + 1)
+    """Add the tail features that the `chosen` rows share with one packed block. `out` has a spare number at its end."""
+    tail, postings, (most_rows, length) = rows.tail, packed.postings, layout.block
+    starts = postings.starts + block * ((constant(1) << packed.bits) + 1)
     for i in loop(0, height):
-        totals = out + i * layout.block[1]
-        for at in loop(tail.starts[chosen[i]], tail.starts[chosen[i] + 1]):
-            column, x = tail.columns[at], tail.values[at]
-            bucket = column.astype(np.int64) & (packed.buckets - 1)
+        totals, spare, end = out + i * length, (most_rows - i) * length, tail.starts[chosen[i] + 1]
+        for at in loop(tail.starts[chosen[i]], end):
+            soon, later = (packed.bucket(tail.columns[minimum(at + n, end - 1)]) for n in (AHEAD, 2 * AHEAD))
+            starts.prefetch(later)
+            for array in (postings.values, postings.columns):
+                array.prefetch(starts[soon])
+            x, bucket, tag = tail.values[at], packed.bucket(tail.columns[at]), packed.tag(tail.columns[at])
             for entry in loop(starts[bucket], starts[bucket + 1]):
-                z = where(postings.columns[entry].equals(column), postings.values[entry], 0.0)
-                totals[packed.places[entry]] = layout.add_term(totals[packed.places[entry]], x, z)
+                place = postings.columns[entry].astype(np.int64) - tag
+                place = where((place >> PLACE_BITS).equals(0), place, spare)  # or it is of another column
+                totals[place] = layout.add_term(totals[place], x, postings.values[entry])

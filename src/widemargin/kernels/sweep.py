@@ -72,7 +72,8 @@ def sweep(
 ) -> None:
     """Do the piece [start, stop) of all the jobs' values."""
     most_rows, most_columns = layout.block
-    sums = scratch(most_rows * most_columns, layout.dtype)
+    sums = scratch(most_rows * most_columns + 1, layout.dtype)
+    sums[most_rows * most_columns] = 0
     values = sums if layout.dtype == dtype else scratch(most_rows * most_columns, dtype)
     chosen = scratch(most_rows, np.int64)
     gamma, coef0, degree, unit = parameters

@@ -16,7 +16,7 @@ from widemargin.machine.arrays import Array, Matrix, read_only
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_ranges
 
-SAMPLE_ROWS = 256
+SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_ENTRIES = 256, 16, 2**18
 SPARSE_BELOW = 0.3  # the share of non-zeros at which skipping zeros starts to beat a register tile
 ALWAYS_DENSE = 2**16  # entries
 NARROW = 16  # features
@@ -103,13 +103,14 @@ def tidied(X: Matrix) -> Matrix:
     return X
 
 
-def sample_step(height: int) -> int:
-    return max(1, height // SAMPLE_ROWS)
+def sample_step(height: int, width: int = 1) -> int:
+    """The stride of an even sample of rows, which has fewer of them if they are very wide."""
+    return max(1, height // min(SAMPLE_ROWS, max(FEWEST_SAMPLE_ROWS, SAMPLE_ENTRIES // width)))
 
 
 def density(X: Matrix) -> float:
     """The share of non-zeros, in an even sample of the rows."""
-    step = sample_step(X.shape[0])
+    step = sample_step(X.shape[0], X.shape[1])
     counts = np.count_nonzero(X[::step], axis=1) if isinstance(X, np.ndarray) else np.diff(X.indptr)[::step]
     return float(counts.mean() / X.shape[1])
 

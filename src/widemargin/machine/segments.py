@@ -25,7 +25,7 @@ class Segments:
 
     def spread(self, values: Array, offsets: Array) -> Array:
         """Repeat each segment's value along it."""
-        return np.repeat(values, offsets[1:] - offsets[:-1])
+        return values.repeat(offsets[1:] - offsets[:-1])
 
     def total(self, values: Array, offsets: Array) -> Array:
         return np.add.reduceat(values, offsets[:-1], dtype=np.float64)

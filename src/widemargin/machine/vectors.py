@@ -37,6 +37,7 @@ INDEX, INT32 = ir.IntType(64), ir.IntType(32)
 ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int32": INT32, "int64": INDEX}
 
 builder: ContextVar[Any] = ContextVar("builder")
+target: ContextVar[Any] = ContextVar("target")
 Operand: TypeAlias = "Value | float"
 
 
@@ -112,13 +113,13 @@ class Value:
 
     def astype(self, dtype: DTypeLike) -> Value:
         """The same numbers in another type. Reals do not convert to integers."""
-        source, target = self.dtype, np.dtype(dtype)
-        if source == target:
+        source, wanted = self.dtype, np.dtype(dtype)
+        if source == wanted:
             return self
-        wider = target.itemsize > source.itemsize
+        wider = wanted.itemsize > source.itemsize
         conversions = {"ff": ("fptrunc", "fpext"), "ii": ("trunc", "sext"), "if": ("sitofp", "sitofp")}
         return Value(
-            getattr(builder.get(), conversions[source.kind + target.kind][wider])(self.code, self.shaped(dtype))
+            getattr(builder.get(), conversions[source.kind + wanted.kind][wider])(self.code, self.shaped(dtype))
         )
 
     def view(self, dtype: DTypeLike) -> Value:
@@ -182,27 +183,39 @@ def as_index(number: Operand) -> Value:
 
 
 class Pointer:
-    """A contiguous array in the code being built, indexed flat and unchecked."""
+    """A contiguous array in the code being built, indexed flat. Only Numba's bounds checks hold it to its `extent`."""
 
-    def __init__(self, code: Any, dtype: DTypeLike) -> None:
-        self.code = code
+    def __init__(self, code: Any, dtype: DTypeLike, extent: list[Any]) -> None:
+        self.code, self.extent = code, extent
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     def __add__(self, offset: Operand) -> Pointer:
-        return Pointer(builder.get().gep(self.code, [as_index(offset).code], inbounds=True), self.dtype)
+        return Pointer(builder.get().gep(self.code, [as_index(offset).code], inbounds=True), self.dtype, self.extent)
 
     def unless(self, condition: Value, other: Pointer) -> Pointer:
-        return Pointer(builder.get().select(condition.code, other.code, self.code), self.dtype)
+        pairs = zip([other.code, *other.extent], [self.code, *self.extent], strict=True)
+        code, *extent = (builder.get().select(condition.code, *pair) for pair in pairs)
+        return Pointer(code, self.dtype, extent)
 
     def address(self, index: Operand, kind: Any) -> Any:
-        return builder.get().bitcast((self + index).code, kind.as_pointer())
+        at = self + index
+        if self.extent:
+            low, high, first = (Value(builder.get().ptrtoint(code, INDEX)) for code in (*self.extent, at.code))
+            with when(minimum(first - low, high - first - getattr(kind, "count", 1) * self.dtype.itemsize) < 0):
+                target.get().call_conv.return_user_exc(builder.get(), IndexError, ("index is out of bounds",))
+        return builder.get().bitcast(at.code, kind.as_pointer())
 
     def __getitem__(self, index: Operand) -> Value:
-        return Value(builder.get().load((self + index).code))
+        return Value(builder.get().load(self.address(index, ELEMENTS[self.dtype.name])))
 
     def __setitem__(self, index: Operand, value: Operand) -> None:
         code = (value if isinstance(value, Value) else constant(value, self.dtype)).code
         builder.get().store(code, self.address(index, code.type), align=self.dtype.itemsize)
+
+    def prefetch(self, index: Operand) -> None:
+        """Ask for a cache line that will be read soon. Any address is harmless."""
+        line = builder.get().bitcast((self + index).code, ir.IntType(8).as_pointer())
+        call("llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
 
     def vector(self, index: Operand, count: int = 0) -> Value:
         """`count` numbers from `index` on; by default, a register's worth."""
@@ -210,11 +223,15 @@ class Pointer:
         return Value(builder.get().load(self.address(index, kind), align=self.dtype.itemsize))
 
 
+def pointer(code: Any, dtype: DTypeLike, size: Any) -> Pointer:
+    return Pointer(code, dtype, [code, builder.get().gep(code, [size])] if numba.config.BOUNDSCHECK else [])
+
+
 def scratch(size: int, dtype: DTypeLike) -> Pointer:
     """An uninitialised array on the stack."""
     code = cgutils.alloca_once(builder.get(), ELEMENTS[np.dtype(dtype).name], size=size)
     code.align = 64
-    return Pointer(code, dtype)
+    return pointer(code, dtype, INDEX(size))
 
 
 class Cell:
@@ -252,13 +269,14 @@ def when(condition: Value) -> AbstractContextManager[Any]:
     return branch
 
 
-def stand_in(context: Any, kind: Any, code: Any) -> Any:
+def stand_in(kind: Any, code: Any) -> Any:
     if isinstance(kind, types.Array):
         if kind.layout != "C":
             raise TypeError("staged functions take contiguous arrays")
-        return Pointer(context.make_array(kind)(context, builder.get(), code).data, str(kind.dtype))
+        array = target.get().make_array(kind)(target.get(), builder.get(), code)
+        return pointer(array.data, str(kind.dtype), array.nitems)
     if isinstance(kind, types.BaseTuple):
-        parts = [stand_in(context, *part) for part in zip(kind, cgutils.unpack_tuple(builder.get(), code), strict=True)]
+        parts = [stand_in(*part) for part in zip(kind, cgutils.unpack_tuple(builder.get(), code), strict=True)]
         return kind.instance_class(*parts) if isinstance(kind, types.BaseNamedTuple) else parts
     return Value(code)
 
@@ -271,7 +289,8 @@ def staged(*results: str) -> Callable[[Callable[..., Any]], Any]:
 
         def emit(context: Any, ir_builder: Any, signature: Any, codes: Any) -> Any:
             builder.set(ir_builder)
-            values = function(*stand_in(context, signature.args[0], codes[0]))
+            target.set(context)
+            values = function(*stand_in(signature.args[0], codes[0]))
             if not results:
                 return context.get_dummy_value()
             codes = [value.astype(name).code for value, name in zip(values, results, strict=True)]

@@ -13,7 +13,8 @@ from widemargin.machine.memory import Scratch
 from widemargin.machine.threads import parallel_map, parallel_ranges
 from widemargin.solvers.dual import pivoting, smo
 from widemargin.solvers.dual.loop import Outcome, Round
-from widemargin.solvers.dual.selection import BINS, QUEUES, Active, Blocks, Survey, choose_blocks, list_moves
+from widemargin.solvers.dual.selection import BINS, QUEUES, Blocks, choose_blocks, list_moves
+from widemargin.solvers.dual.survey import Active, Survey
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 1024, 4096
 WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel value twice in a round
@@ -22,6 +23,7 @@ COSTLY_WHOLE = 16384
 SMO_REDUCTION = 0.1  # of the violation: a block solved further is undone by the rows outside it
 WHOLE_REDUCTION = {4: 1e-4, 8: 1e-12}  # as far as running residuals of so many bytes can be trusted
 STEPS_PER_ROW = 20
+FEWEST_VALUES = 2**18  # whatever the budget: blocks that cannot hold the free rows may never converge
 TOGETHER = 2**23  # kernel values of the blocks solved at once, so that they stay in the processor's cache
 
 
@@ -30,7 +32,7 @@ class Workspace(threading.local):
 
     def __init__(self, most_values: int, least_block: int = 0) -> None:
         """`least_block` is for a kernel whose rounds have a high fixed cost."""
-        self.most_values, self.least_block = max(most_values, 1024), least_block
+        self.most_values, self.least_block = max(most_values, FEWEST_VALUES), least_block
         self.scratch: Scratch | None = None
 
     def values(self, count: int, dtype: np.dtype[np.floating]) -> Array:
@@ -42,13 +44,15 @@ class Workspace(threading.local):
 
 def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspace: Workspace) -> Array:
     """A step's cost grows with the block, and a round's with the active rows. Free variables work best together."""
+    if rows.max() ** 2 <= FEWEST_VALUES:
+        return rows.copy()
     by_rows = np.clip(16 * np.sqrt(rows), SMALLEST_BLOCK, 2 * LARGEST_BLOCK)
     sizes = np.maximum(by_rows, np.minimum(by_rows + 1.3 * free, LARGEST_BLOCK))
     sizes = np.maximum(sizes, np.minimum(workspace.least_block, rows // 8))
     sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
     if kernel.has_cheap_products:
         sizes = np.minimum(sizes, SMALLEST_BLOCK + 2 * free.astype(np.int64))
-    side = max(32, int(workspace.most_values**0.5) & -32)
+    side = int(workspace.most_values**0.5) & -32
     fitting: Array = np.minimum(sizes, side)
     if kernel.cycles < COSTLY or side < SMALLEST_BLOCK:
         return fitting

@@ -15,7 +15,7 @@ from widemargin.machine.arrays import Array
 from widemargin.machine.threads import stop_if_abandoned
 from widemargin.solvers.control import Control
 from widemargin.solvers.dual.problem import STATUSES, Solutions, margin
-from widemargin.solvers.dual.selection import Survey
+from widemargin.solvers.dual.survey import Survey
 
 ROUGH_AIM = 0.9  # of tol, so that float64 seldom has anything to add
 POLISHED = 1e-11  # of the first violation
@@ -74,7 +74,7 @@ def solve(state: State, control: Control, polish: bool = False, is_near: bool = 
     everything = np.arange(len(state.sizes))
     survey = run.converge(everything, eager=polish)
     if polish:
-        aim = np.maximum(4 * survey.noise(state.dtype), POLISHED * run.first_violation)
+        aim = np.maximum(4 * survey.noise, POLISHED * run.first_violation)
         if (rough := survey.violation > aim).any() and len(
             problems := np.flatnonzero(rough & run.accepted(survey) & (run.steps < control.max_iter))
         ):
@@ -93,7 +93,7 @@ class Run:
         self.pivot_from = PATIENCE * movers + 1000
         self.pivoting = np.zeros(len(state.sizes), bool)
         self.best = np.full(len(state.sizes), np.inf)
-        self.give_up_at = np.zeros_like(self.steps)
+        self.give_up_at = np.zeros(len(self.steps), np.int64)
         self.first_violation = np.empty(0)
 
     @property
@@ -106,10 +106,10 @@ class Run:
         while len(problems):
             stop_if_abandoned()
             survey = state.survey(problems)
-            violation, noise = survey.violation, survey.noise(state.dtype)
-            aim = self.aim(survey, noise)
+            violation, noise = survey.violation, survey.noise
+            aim = self.aim(survey)
             if not len(self.first_violation):
-                self.first_violation = violation
+                self.first_violation = violation.copy()
             self.report(violation, aim)
             unfinished = (violation > aim) & (self.steps < control.max_iter)
             basis = self.basis_allowed(survey)
@@ -132,7 +132,7 @@ class Run:
         """Zero while SMO is to go on; after that, as large a basis as costs about what SMO has cost so far."""
         due = self.steps >= self.pivot_from
         if not due.any():
-            return np.zeros_like(self.steps)
+            return np.zeros(len(self.steps), np.int64)
         size = np.cbrt(PIVOT_WORK * self.steps).astype(np.int64)
         self.pivoting |= due & ((size >= survey.free.sum(axis=1)) | (self.steps >= LONG_PATIENCE * self.movers))
         allowed: Array = size * self.pivoting
@@ -156,9 +156,9 @@ class Run:
         improving: Array = self.steps <= self.give_up_at
         return improving
 
-    def aim(self, survey: Survey, noise: Array) -> Array:
+    def aim(self, survey: Survey) -> Array:
         """The violation to stop at: a little under `tol`, but not under what rounding lets one see."""
-        tol = self.control.tol
+        tol, noise = self.control.tol, survey.noise
         wanted: Array | float = tol
         if self.state.by_margin:
             width = margin(survey.threshold)
@@ -175,7 +175,7 @@ class Run:
         allowed: Array | float = self.control.tol
         if self.state.by_margin:
             violation, allowed = survey.joint_violation, allowed * margin(survey.threshold)
-        accepted: Array = violation + survey.noise(self.state.dtype) <= allowed
+        accepted: Array = violation + survey.noise <= allowed
         return accepted
 
     def report(self, violation: Array, aim: Array) -> None:

@@ -17,8 +17,9 @@ from widemargin.kernels.base import Kernel, Spans
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import as_int, helper, jit
 from widemargin.machine.threads import stop_if_abandoned
-from widemargin.solvers.dual.selection import Active, Blocks, Survey
-from widemargin.solvers.dual.smo import moved
+from widemargin.solvers.dual.selection import Blocks
+from widemargin.solvers.dual.steps import moved
+from widemargin.solvers.dual.survey import Active, Survey
 
 WORK_BETWEEN_RETURNS = 2e8  # multiply-adds, so that Ctrl-C is seen
 ROUNDING = 2.0**-50

@@ -11,8 +11,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from widemargin.machine.arrays import Array
 from widemargin.solvers.certificate import Status
 
@@ -42,7 +40,8 @@ class Duals:
 
     @property
     def sizes(self) -> Array:
-        return np.diff(self.offsets)
+        sizes: Array = self.offsets[1:] - self.offsets[:-1]
+        return sizes
 
 
 @dataclass(frozen=True)

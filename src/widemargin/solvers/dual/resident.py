@@ -59,7 +59,7 @@ class ResidentState(MemoryState):
             self.travel[:] = 0
             worst = np.maximum.reduceat(self.error, self.active.offsets[:-1])
             is_sure = ROUGH_AIM * (self.latest.violation + 2 * worst) <= aim
-            is_sure &= aim > self.latest.noise(self.dtype)  # otherwise it is float32's limit, and not `tol`
+            is_sure &= aim > self.latest.noise  # otherwise it is float32's limit, and not `tol`
             self.tolerated = self.error * np.repeat(is_sure, self.sizes)
             self.error -= self.tolerated
         return super().verify(aim)

@@ -16,8 +16,8 @@ from widemargin.machine.arrays import CACHE_LINE, Array
 from widemargin.machine.compiler import jit
 from widemargin.machine.vectors import Cell, Pointer, Value, constant, lanes, loop, maximum, staged, where
 from widemargin.solvers.dual.scans import FLAT, ArgMax
-from widemargin.solvers.dual.selection import Active
-from widemargin.solvers.dual.smo import moved
+from widemargin.solvers.dual.steps import take_step
+from widemargin.solvers.dual.survey import Active
 
 STINT = 100  # steps between looks at how many columns are in play
 NARROWER = 3  # times: what makes copying them pay
@@ -136,13 +136,8 @@ def descend(problem: Problem, at: Columns, whole: Columns, kept: Array, unit: fl
             filled = copy_row(whole, kept, at, j, filled)
         row_i, row_j = at.begins[i], at.begins[j]
         up, down = refresh(problem, at, i, g)[0], refresh(problem, at, j, g)[1]
-        rising, falling = active.beta[up], active.beta[down]
         curvature = np.float64(at.diagonal[i]) + at.diagonal[j] - 2.0 * at.values[row_i + j + at.jump * (j >= at.split)]
-        step = (top - at.fall[g, j] + at.f[j]) / max(curvature, 1e-300)
-        step = min(step, active.hi[up] - rising, falling - active.lo[down])
-        magnitude = max(step, abs(rising), abs(falling))
-        active.beta[up] = moved(rising, step, active.hi[up], magnitude)
-        active.beta[down] = moved(falling, -step, active.lo[down], magnitude)
+        step = take_step(active.beta, active.lo, active.hi, up, down, top - at.fall[g, j] + at.f[j], curvature)
         for c, change in ((i, step), (j, -step)):
             at.change[c] += change
             refresh(problem, at, c, g)

@@ -1,4 +1,4 @@
-"""Looks over the active variables: how far each problem is from its optimum, and which variables to work on next."""
+"""Which rows to work on next, and which of them have moved."""
 
 from __future__ import annotations
 
@@ -9,71 +9,11 @@ import numpy as np
 from widemargin.kernels.base import Spans
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import as_int, helper, jit
+from widemargin.solvers.dual.survey import Active, Survey
 
 BINS = 128  # of depth below the worst violator; the first half of them violate
 QUEUES, FREE = 5, 4  # a queue of rows for each direction in each group, and one of free rows
-EPSILON = {4: 2.0**-23, 8: 2.0**-52}
 FREE_SHARE = 0.8  # of a block, at most
-
-
-class Active(NamedTuple):
-    """The rows that have not been shrunk away, packed together. Variable `v` belongs to row `v >> shift`."""
-
-    offsets: Array
-    rows: Array
-    scale: Array
-    f: Array
-    target: Array
-    lo: Array
-    hi: Array
-    group: Array
-    beta: Array
-    shift: int
-
-
-class Survey(NamedTuple):
-    """For each problem and group: the highest residual that can rise, the lowest that can fall, and the free ones'
-    count and sum. `mass` has, for each problem, Σ|β|s and Σ(βs)² in the kernel's scale s, and the largest s and |t|
-    of a support vector."""
-
-    top: Array
-    bottom: Array
-    free: Array
-    free_sum: Array
-    mass: Array
-
-    @classmethod
-    def empty(cls, problems: int) -> Survey:
-        top, bottom, free, free_sum = np.zeros((4, problems, 2))
-        return cls(top, bottom, free, free_sum, np.zeros((problems, 4)))
-
-    @property
-    def violation(self) -> Array:
-        gaps = self.top - self.bottom
-        violation: Array = np.maximum(np.maximum(gaps[:, 0], gaps[:, 1]), 0.0)
-        return violation
-
-    @property
-    def joint_violation(self) -> Array:
-        """The violation once the two groups' thresholds are lined up, as dividing by the margin does."""
-        threshold = self.threshold
-        spread = (self.top - threshold).max(axis=1) + (threshold - self.bottom).max(axis=1)
-        violation: Array = np.maximum(spread, 0.0)
-        return violation
-
-    @property
-    def threshold(self) -> Array:
-        # An interval that is open at one end has only the other to offer.
-        ends = np.stack([self.top, self.bottom])
-        finite = np.isfinite(ends)
-        middle = np.where(finite, ends, 0.0).sum(axis=0) / np.maximum(finite.sum(axis=0), 1)
-        return np.where(self.free > 0, self.free_sum / np.maximum(self.free, 1), middle)
-
-    def noise(self, dtype: np.dtype[np.floating]) -> Array:
-        """The rounding in a residual: each value's own, which adds in squares, and that of the float64 sum."""
-        total, squares, scale, target = self.mass.T
-        noise: Array = EPSILON[dtype.itemsize] * (scale * np.sqrt(squares) + target) + 2.0**-53 * scale * total
-        return noise
 
 
 class Blocks(NamedTuple):
@@ -97,36 +37,6 @@ class Blocks(NamedTuple):
 
 
 @jit(allocates=False)
-def take_survey(active: Active, problems: Array, survey: Survey) -> None:
-    for b in problems:
-        start, stop = np.uint64(active.offsets[b] << active.shift), np.uint64(active.offsets[b + 1] << active.shift)
-        top0 = top1 = -np.inf
-        bottom0 = bottom1 = np.inf
-        total = squares = largest_scale = largest_target = 0.0
-        for g in range(2):
-            survey.free[b, g] = survey.free_sum[b, g] = 0
-        for v in range(start, stop):
-            row, beta, second = v >> np.uint64(active.shift), active.beta[v], active.group[v] != 0
-            residual = active.target[v] - active.f[row]
-            rises, falls = beta < active.hi[v], beta > active.lo[v]
-            up, down = residual if rises else -np.inf, residual if falls else np.inf
-            if second:
-                top1, bottom1 = max(top1, up), min(bottom1, down)
-            else:
-                top0, bottom0 = max(top0, up), min(bottom0, down)
-            if rises & falls:
-                survey.free[b, active.group[v]] += 1
-                survey.free_sum[b, active.group[v]] += residual
-            mass = abs(beta) * active.scale[row]
-            total, squares = total + mass, squares + mass * mass
-            largest_scale = max(largest_scale, active.scale[row] * (beta != 0))
-            largest_target = max(largest_target, abs(active.target[v]) * (beta != 0))
-        survey.top[b, 0], survey.top[b, 1], survey.bottom[b, 0], survey.bottom[b, 1] = top0, top1, bottom0, bottom1
-        survey.mass[b, 0], survey.mass[b, 1] = total, squares
-        survey.mass[b, 2], survey.mass[b, 3] = largest_scale, largest_target
-
-
-@jit(allocates=False)
 def choose_blocks(
     active: Active,
     survey: Survey,
@@ -147,12 +57,12 @@ def choose_blocks(
         b, start, count = blocks.problems[job], blocks.first[job], blocks.sizes[job]
         top, bottom = survey.top[b], survey.bottom[b]
         first, height = active.offsets[b], active.offsets[b + 1] - active.offsets[b]
-        per_depth = BINS / 2 / max(top[0] - bottom[0], top[1] - bottom[1], 1e-300)
+        per_depth = BINS / 2 / max(survey.violation[b], 1e-300)
         for key in range(len(sizes)):
             sizes[key], credit[key] = 0, 0.5
         resting = 0
         for g in range(2):
-            level = survey.free_sum[b, g] / survey.free[b, g] if survey.free[b, g] else (top[g] + bottom[g]) / 2
+            level = survey.threshold[b, g]
             violating[2 * g], violating[2 * g + 1] = (top[g] - level) * per_depth, (level - bottom[g]) * per_depth
         violating[FREE] = 0
         for k in range(np.uint64(height)):
@@ -238,9 +148,3 @@ def share_out(sizes: Array, violating: Array, room: int, everything: bool, share
                 violators -= sizes[key]
             share[key] = 1.0 if everything else taken / max(sizes[key], 1.0)
             allowed -= taken
-
-
-def row_weights(active: Active) -> Array:
-    """Each row's multipliers, summed."""
-    weights: Array = active.beta[::2] + active.beta[1::2] if active.shift else active.beta.copy()
-    return weights

@@ -13,7 +13,7 @@ from widemargin.machine.threads import parallel_ranges
 from widemargin.solvers.dual.blocks import Workspace, solve_round
 from widemargin.solvers.dual.loop import ROUGH_AIM, Outcome, Round
 from widemargin.solvers.dual.problem import UNBOUNDED, Duals, Solutions
-from widemargin.solvers.dual.selection import Active, Survey, row_weights, take_survey
+from widemargin.solvers.dual.survey import Active, Survey, conclude, row_weights, take_survey
 
 SHRINK_SHARE = 0.4  # of the active rows, which must be idle for packing the rest anew to pay
 LOOSE = 10  # times the aim: an error bound this wide takes in many rows besides the free ones
@@ -30,7 +30,7 @@ class Shelf(NamedTuple):
 
 
 class MemoryState:
-    """Implements `loop.State`. All but `survey` and `advance` also serves a GPU, given its `segments`."""
+    """Implements `loop.State`. All but `look_over` and `advance` also serves a GPU, given its `segments`."""
 
     segments = Segments()
     fewest_to_shrink = 256
@@ -99,12 +99,14 @@ class MemoryState:
         self.add_products(targets, Spans.between(self.active.rows[used], offsets), change[used], out)
 
     def survey(self, problems: Array) -> Survey:
+        self.look_over(problems)
+        conclude(self.latest, self.shelved_mass, float(np.finfo(self.dtype).eps), problems)
+        return self.latest
+
+    def look_over(self, problems: Array) -> None:
         active, survey = self.active, self.latest
         cycles = 6 * len(active.beta) / len(self.sizes)
         parallel_ranges(lambda start, stop: take_survey(active, problems[start:stop], survey), len(problems), cycles)
-        if self.shelves:
-            survey.mass[problems, :2] += self.shelved_mass[problems]
-        return survey
 
     def advance(self, plan: Round) -> Outcome:
         return solve_round(self.kernel, self.active, self.latest, plan, self.workspace, self.idle, self.travel)
@@ -164,15 +166,14 @@ class MemoryState:
     def verify(self, aim: Array) -> Array:
         if self.shelves and len(shrunk := self.unshelve()):
             return shrunk
-        segments, offsets = self.segments, self.active.offsets
-        survey = self.survey(np.arange(len(self.sizes)))
+        segments, offsets, survey = self.segments, self.active.offsets, self.latest
         self.error += self.unit_error * self.spread(self.travel)
         self.travel[:] = 0
         was_rough, self.kernel = self.kernel is not self.kernels.exact, self.kernels.exact
 
         # Recompute the rows whose error matters, and might put them on the wrong side of a threshold.
         # A fit as loose as a calibration fold's has room under its tol for float32's error.
-        tiny = 0.0 if was_rough else np.maximum(1e-6 * aim, survey.noise(self.dtype))
+        tiny = 0.0 if was_rough else np.maximum(1e-6 * aim, survey.noise)
         negligible = np.where(
             (aim > LOOSE_AIM) & (survey.violation <= aim * (1.0 if was_rough else ROUGH_AIM)), aim / 30, tiny
         )
@@ -229,7 +230,7 @@ class MemoryState:
             largest = segments.spread(segments.largest(np.abs(active.beta), offsets), offsets)
             room = np.where(unbounded, np.sign(room) * largest, room)
         dual, gap = (segments.total(terms, offsets) for terms in (active.beta * (active.target - f / 2), room * excess))
-        noise, violation = survey.noise(self.dtype), survey.joint_violation if self.by_margin else survey.violation
+        noise, violation = survey.noise, survey.joint_violation if self.by_margin else survey.violation
         error = 8 * segments.largest(self.unit_error * used, active.offsets)
         error *= segments.total(np.abs(active.beta), offsets)
         inside = self.by_row((active.beta > active.lo) & (active.beta < active.hi))
