@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import distances, kernel_matrix
+from reference import assert_optimal, blobs, decisions, distances, kernel_matrix
+from sklearn.preprocessing import scale
 
+from widemargin import SVC, SVR
 from widemargin.kernels.base import Spans
 from widemargin.kernels.functions import FORMULAS, KernelFunction
 from widemargin.kernels.fused import FusedKernel
@@ -24,6 +26,8 @@ def rows_for(layout):
     rng = np.random.default_rng(0)
     if layout == "dense":
         return rng.random((331, 7))
+    if layout == "standardised sparse":
+        return scale(np.tile(rows_for("sparse") * (np.arange(201) % 4 > 0), (2, 1)))
     if layout == "wide":
         return rng.random((260, 2100))
     if layout == "postings":
@@ -55,6 +59,7 @@ def check(kernel, K, sizes=(1, 2, 17, 65, 130, 259)):
 CASES = [(name, "dense") for name in FORMULAS] + [
     ("rbf", "wide"),
     ("rbf", "sparse"),
+    ("rbf", "standardised sparse"),
     ("rbf", "postings"),
     ("rbf", "whole"),
     ("poly", "whole sparse"),
@@ -94,12 +99,16 @@ def test_other_processors(target):
 
 
 def test_a_fit_meets_its_tolerance():
-    from reference import assert_optimal, blobs
-
-    from widemargin import SVC
-
     X, y = blobs(700)
     assert_optimal(SVC().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_new_rows_are_shifted_as_standardised_sparse_ones_were(kernel):
+    X = rows_for("standardised sparse")[:1500]
+    model, new = SVR(kernel=kernel, epsilon=0).fit(X, X[:, 1]), np.r_[X[:20], X[:20] + 0.3]
+    assert_allclose(model.predict(new), decisions(model, X, X[:, 1], new)[:, 0], atol=1e-11)
+    assert model._model.expansion.kernel.layout.sparse
 
 
 @pytest.mark.parametrize("offset", [0, 1.7e9])

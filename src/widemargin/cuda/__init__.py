@@ -19,8 +19,8 @@ def require(kernel: object) -> None:
         import cupy
     except ImportError as error:
         raise ImportError(
-            "device='cuda' needs CuPy: install widemargin's extra 'cuda', or the CuPy wheel for your CUDA version, "
-            f"such as cupy-cuda12x. {ON_THE_CPU}"
+            "device='cuda' needs CuPy. Install it with: pip install cupy-cuda13x (for CUDA 12, cupy-cuda12x). "
+            f"{ON_THE_CPU}"
         ) from error
     try:
         cupy.cuda.runtime.getDeviceCount()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from functools import cached_property
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel
 from widemargin.kernels.functions import KernelFunction
 from widemargin.machine.arrays import Array
+from widemargin.machine.properties import cached_property
 
 OVERFLOW = (
     "The dual coefficients or intercepts are not finite, because the kernel overflows on these rows. "

@@ -11,8 +11,8 @@ from widemargin.kernels import lattice
 from widemargin.kernels.base import Spans
 from widemargin.kernels.functions import KernelFunction, Measure, product
 from widemargin.kernels.layouts import Layout, Rows, Sparse
-from widemargin.kernels.table import Table, sample_step
-from widemargin.machine.arrays import Array, read_only
+from widemargin.kernels.table import SPARSE_BELOW, Table, sample_step
+from widemargin.machine.arrays import Array, Matrix, read_only
 from widemargin.machine.compiler import jit
 from widemargin.machine.threads import parallel_ranges
 from widemargin.machine.vectors import HAS_PAIR_PRODUCTS
@@ -24,6 +24,7 @@ NARROW = 192
 FREQUENT = 1 / 8  # the share of rows at which a column is cheaper in a panel than in postings
 COUNTED_COLUMNS = 2**22
 WORTH_A_LATTICE = 2**16  # stored values
+WORTH_A_SHIFT = 2**18
 NO_COLUMNS = read_only(np.empty(0, np.int32))
 
 
@@ -43,6 +44,15 @@ class Encoding:
     tolerance: float = 0.0
     slots: Array | None = None
 
+    @property
+    def is_shifted(self) -> bool:
+        """Whether the rows come dense, and are sparse once the centre is subtracted."""
+        return self.layout.sparse and isinstance(self.centre, np.ndarray)
+
+    def table(self, X: Matrix) -> Table:
+        """Other rows, in the form that `encode` takes."""
+        return Table.of(X, sparse=self.layout.sparse and not self.is_shifted)
+
     def encode(self, table: Table) -> Encoded | None:
         """None if the rows are off this encoding's lattice."""
         layout = self.layout
@@ -54,7 +64,9 @@ class Encoding:
             return Encoded(Rows(stored, stored, whole_norms, pairs.width), whole_norms * self.step**2)
         if layout.dtype == "float32" and not layout.sparse:
             return narrowed(table, np.zeros(table.width) if self.centre is None else self.centre, layout.measure)
-        if self.centre is not None:
+        if self.centre is not None and self.is_shifted:
+            table = table.compressed(self.centre)
+        elif self.centre is not None:
             table = Table.of(table.matrix - self.centre[np.zeros(len(table), np.intp)], sparse=True)
         norms = table.norms(layout.measure) if layout.sparse else bound_on_norms(table.squares, table, layout.measure)
         with np.errstate(over="ignore"):  # the error bound of such a row is infinite, so float64 takes over
@@ -111,6 +123,12 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
             if encoded := encoding.encode(table):
                 return encoding, encoded
 
+    if measure.shift_invariant and (usual := usual_values(table)) is not None:
+        shifted = table.compressed(usual)
+        if function.gamma * shifted.norms(measure).max() < VERY_FAR:
+            encoding, encoded = choose(shifted, function, dtype, whole=False)
+            return replace(encoding, centre=usual), encoded
+
     layout, centre = Layout(measure, dtype, sparse, tail=slots is not None), None
     if measure.shift_invariant and not sparse and dtype == "float32":
         sample = table.matrix[:: sample_step(len(table), table.width)]
@@ -130,12 +148,23 @@ def choose(table: Table, function: KernelFunction, dtype: str, whole: bool = Tru
 def in_float32(encoding: Encoding, encoded: Encoded) -> tuple[Encoding, Encoded] | None:
     """The same rows for a float32 kernel, where they need not be laid out afresh."""
     layout, rows = encoding.layout, encoded.rows
-    if not layout.tail:
+    if not (layout.tail or encoding.is_shifted):
         return (encoding, encoded) if layout.dtype == "int32" else None
     with np.errstate(over="ignore"):
         head, tail = (part._replace(values=read_only(part.values.astype(np.float32))) for part in rows[:2])
         rows = Rows(head, tail, rows.norms.astype(np.float32), rows.width)
     return replace(encoding, layout=replace(layout, dtype="float32")), Encoded(rows, encoded.norms)
+
+
+def usual_values(table: Table) -> Array | None:
+    """What the zeros of each column became, if these are sparse rows that standardising has filled in."""
+    if table.columns is not None or table.width < 32 or len(table.values) < WORTH_A_SHIFT:
+        return None
+    sample = table.matrix[:: sample_step(len(table), table.width)]
+    if np.count_nonzero(sample[1:] != sample[:-1]) > 2 * SPARSE_BELOW * sample.size:  # a median is slow
+        return None
+    usual: Array = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
+    return usual if np.count_nonzero(sample != usual) < SPARSE_BELOW * sample.size else None
 
 
 def filled_column_means(table: Table) -> Array:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from widemargin.kernels.base import Spans
 from widemargin.kernels.encoding import choose
 from widemargin.kernels.fused import FusedKernel
 from widemargin.kernels.layouts import Packed
-from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.properties import cached_property
 
 
 class Expansion:
@@ -34,7 +32,7 @@ class Expansion:
     def sums(self, X: Matrix, with_error: bool = False) -> tuple[Array, Array]:
         """An array of (rows, classes, weight rows), and if asked each row's error for a unit of Σ|weights|."""
         kernel = self.kernel
-        encoded = kernel.encoding.encode(Table.of(X, sparse=kernel.layout.sparse))
+        encoded = kernel.encoding.encode(kernel.encoding.table(X))
         if encoded is None:
             return self.off_lattice.sums(X, with_error)
         height, classes, columns = X.shape[0], len(self.offsets) - 1, len(self.weights)

@@ -100,10 +100,13 @@ class FusedKernel(BuiltInKernel):
     def sweep(self, rows: Rows, spans: Spans, packed: Packed, output: Output) -> None:
         """Run `spans` of some rows in this kernel's encoding past packed rows of its own."""
         jobs, values = len(packed.count), int(spans.sizes @ packed.count)
+        # Each piece of a product reads all of its job's panels, however few rows it has.
+        grain = 1 + self.layout.block[0] * len(packed.norms) // max(jobs, 1) if output.columns else 1
         parallel_ranges(
             lambda *piece: self.compiled_sweep(rows, spans, packed, self.parameters, output, jobs, *piece),
             values,
             self.cycles + output.columns / 10,
+            grain,
         )
 
 

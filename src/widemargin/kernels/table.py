@@ -6,7 +6,7 @@ Everything downstream sees only this form, so the same data gives the same bits 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from widemargin.kernels.base import running_total
 from widemargin.kernels.functions import Measure, product
 from widemargin.machine.arrays import Array, Matrix, read_only
 from widemargin.machine.compiler import jit
+from widemargin.machine.properties import cached_property
 from widemargin.machine.threads import parallel_ranges
 
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_ENTRIES = 256, 16, 2**18
@@ -45,7 +46,7 @@ class Table:
         if isinstance(X, np.ndarray) or not sparse:
             values = np.ascontiguousarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64).reshape(-1)
             dense = cls(read_only(values), None, np.arange(height + 1) * width, width)
-            return dense.compressed() if sparse else dense
+            return dense.compressed(np.zeros(width)) if sparse else dense
         values, columns = np.ascontiguousarray(X.data, np.float64), np.ascontiguousarray(X.indices, np.int32)
         return cls(read_only(values), read_only(columns), X.indptr.astype(np.int64), width)
 
@@ -64,12 +65,13 @@ class Table:
     def row_length(self) -> float:
         return len(self.values) / max(len(self), 1)
 
-    def compressed(self) -> Table:
+    def compressed(self, origin: Array) -> Table:
+        """Dense rows less `origin`, as sparse ones."""
         counts = np.empty(len(self), np.int64)
-        parallel_ranges(lambda *rows: count_nonzeros(self.matrix, counts, *rows), len(self), self.width)
+        parallel_ranges(partial(count_nonzeros, self.matrix, origin, counts), len(self), self.width)
         starts = running_total(counts)
         values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
-        parallel_ranges(lambda *rows: copy_nonzeros(self.matrix, values, columns, starts, *rows), len(self), self.width)
+        parallel_ranges(partial(copy_nonzeros, self.matrix, origin, values, columns, starts), len(self), self.width)
         return Table(read_only(values), read_only(columns), starts, self.width)
 
     def moments(self, origin: float) -> Array:
@@ -116,20 +118,20 @@ def density(X: Matrix) -> float:
 
 
 @jit
-def count_nonzeros(X: Array, counts: Array, start: int, stop: int) -> None:
+def count_nonzeros(X: Array, origin: Array, counts: Array, start: int, stop: int) -> None:
     for i in range(start, stop):
         count = 0
         for j in range(X.shape[1]):
-            count += X[i, j] != 0
+            count += X[i, j] != origin[j]
         counts[i] = count
 
 
 @jit
-def copy_nonzeros(X: Array, values: Array, columns: Array, starts: Array, start: int, stop: int) -> None:
+def copy_nonzeros(X: Array, origin: Array, values: Array, columns: Array, starts: Array, start: int, stop: int) -> None:
     for i in range(start, stop):
         at, end, j = np.uint64(starts[i]), np.uint64(starts[i + 1]), np.uint64(0)
         while at < end:  # a zero is written too, then overwritten: cheaper than a branch
-            value = X[i, j]
+            value = X[i, j] - origin[j]
             values[at], columns[at] = value, j
             at += np.uint64(value != 0)
             j += np.uint64(1)

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 1024
 WORTH_A_THREAD = 5e5  # processor cycles: less than this is done before another thread has woken
-LONGEST_PIECE = 1e8
+SHORTEST_PIECE, LONGEST_PIECE = 3e5, 1e8
 
 
 class Context(threading.local):
@@ -96,13 +96,19 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return results
 
 
-def parallel_ranges(function: Callable[[int, int], Result], total: int, cycles_each: float) -> list[Result]:
-    """Call `function(start, stop)` on pieces of `range(total)`. Where the cuts fall must not affect the outcome."""
+def parallel_ranges(
+    function: Callable[[int, int], Result], total: int, cycles_each: float, grain: int = 1
+) -> list[Result]:
+    """Call `function(start, stop)` on pieces of `range(total)`. Where the cuts fall must not affect the outcome.
+
+    Pieces shorter than `grain` are less efficient, and are made only to give each thread one.
+    """
     cycles = total * cycles_each
     if cycles < 2 * WORTH_A_THREAD:
         return [function(0, total)]
     count = thread_count()
-    pieces = max(min(1 if count == 1 else 4 * count, int(cycles / WORTH_A_THREAD)), int(cycles / LONGEST_PIECE))
+    rounds = 1 if count == 1 else min(4, max(1, total // (grain * count)))
+    pieces = max(min(rounds * count, int(cycles / SHORTEST_PIECE)), int(cycles / LONGEST_PIECE))
     cuts = sorted({total * piece // pieces for piece in range(pieces + 1)})
     return parallel_map(lambda piece: function(*piece), pairwise(cuts))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -18,13 +17,14 @@ from widemargin.kernels.functions import KernelFunction
 from widemargin.kernels.fused import FusedKernel, rough_kernel
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.properties import cached_property
 from widemargin.solvers.certificate import Certificate
 from widemargin.training import calibration, voting
 from widemargin.training.sources import KernelChoice
 from widemargin.training.tasks import class_pairs
 
 VALUES_AT_A_TIME = 2**22
-WORTH_FLOAT32 = 2**24  # kernel values times their features
+WORTH_FLOAT32 = 2**23  # kernel values times their features
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from widemargin.kernels.measures import Measures
 from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
+from widemargin.machine.properties import cached_property
 from widemargin.training.sources import KernelChoice, Source, workspace_under
 from widemargin.training.train import Data, Settings
 

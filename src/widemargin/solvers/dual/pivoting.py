@@ -180,7 +180,7 @@ def enter(
         for i in range(size + 3):
             noise += ROUNDING * direction[i] * direction[i] * abs(K[members[i], members[i]])
 
-        sign, step, blocker = 1.0 if slope > 0 else -1.0, abs(slope) / max(curvature, noise), -1
+        sign, step, blocker = 1.0 if slope > 0 else -1.0, abs(slope) / max(curvature, noise), as_int(-1)
         for i in range(size + 3):
             v, speed = members[i], sign * direction[i]
             room = block.hi[v] - block.beta[v] if speed > 0 else block.beta[v] - block.lo[v]

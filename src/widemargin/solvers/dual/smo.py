@@ -53,7 +53,7 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
 
     def advance(first: int, last: int) -> bool:
         lanes = (np.empty((2, room), kernel.dtype), np.empty((2, room), np.int64))
-        return advance_jobs(active, survey, blocks, work, patience, *lanes, first, last)
+        return advance_jobs(active, survey.top, survey.bottom, blocks, work, patience, *lanes, first, last)
 
     while any(parallel_ranges(advance, jobs, 100 * size / jobs)):
         stop_if_abandoned()
@@ -64,7 +64,8 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
 @jit(allocates=False)
 def advance_jobs(
     active: Active,
-    survey: Survey,
+    tops: Array,
+    bottoms: Array,
     blocks: Blocks,
     work: Work,
     patience: float,
@@ -82,10 +83,10 @@ def advance_jobs(
         if work.goal[n] < 0:
             continue
         b, count, start = blocks.problems[n], blocks.sizes[n], work.start[n]
-        top, bottom, size = survey.top[b], survey.bottom[b], work.start[n + 1] - start
+        top, bottom, size = tops[b], bottoms[b], work.start[n + 1] - start
         groups = 1 + (top[1] > -np.inf or bottom[1] < np.inf)
         centres = (top[0] if top[0] > -np.inf else bottom[0], top[1] if top[1] > -np.inf else bottom[1])
-        unit = survey.violation[b]
+        unit = max(top[0] - bottom[0], top[1] - bottom[1])
         job = Job(n, blocks.chosen[blocks.first[n] : blocks.first[n] + count], start, size, groups, centres, unit)
 
         have, steps, most_steps = take_in(active, work, job), blocks.steps[n], blocks.most_steps[n]
