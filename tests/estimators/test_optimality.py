@@ -110,6 +110,11 @@ def test_problems_of_many_blocks(name, shrinking, device):
     assert_optimal(getattr(widemargin, name)(cache_size=8, shrinking=shrinking, **device).fit(X, y), X, y)
 
 
+def test_a_tiny_cache_still_holds_the_free_rows_of_a_hard_margin():
+    X, y = blobs(420, features=5, spread=3)
+    assert_optimal(SVC(C=np.inf, cache_size=0.02, max_iter=200_000).fit(X, y), X, y)
+
+
 @pytest.mark.parametrize(("rows", "cache_size"), [(250, 0.5), (2000, 33)])
 def test_costly_rows_that_outgrow_their_room(rows, cache_size):
     X, y = blobs(rows, features=100, spread=8)

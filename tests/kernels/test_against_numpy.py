@@ -27,7 +27,7 @@ def rows_for(layout):
     if layout == "dense":
         return rng.random((331, 7))
     if layout == "standardised sparse":
-        return scale(np.tile(rows_for("sparse") * (np.arange(201) % 4 > 0), (2, 1)))
+        return scale(rng.random((1500, 201)) * (rng.random((1500, 201)) < 0.2))
     if layout == "wide":
         return rng.random((260, 2100))
     if layout == "postings":
@@ -105,7 +105,7 @@ def test_a_fit_meets_its_tolerance():
 
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
 def test_new_rows_are_shifted_as_standardised_sparse_ones_were(kernel):
-    X = rows_for("standardised sparse")[:1500]
+    X = rows_for("standardised sparse")
     model, new = SVR(kernel=kernel, epsilon=0).fit(X, X[:, 1]), np.r_[X[:20], X[:20] + 0.3]
     assert_allclose(model.predict(new), decisions(model, X, X[:, 1], new)[:, 0], atol=1e-11)
     assert model._model.expansion.kernel.layout.sparse

@@ -20,13 +20,11 @@ CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|
 
 
 def awkward_rows(rng):
-    n, d = (
-        rng.choice([2, 3, 7, 30, 100, 270, 420, 700], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.08, 0.04]),
-        rng.choice([1, 2, 5, 20, 100], p=[0.23, 0.23, 0.23, 0.23, 0.08]),
-    )
+    n = rng.choice([2, 3, 7, 30, 100, 270, 420, 700, 1500], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.07, 0.04, 0.01])
+    d = rng.choice([1, 2, 5, 20, 100, 400], p=[0.22, 0.22, 0.23, 0.23, 0.08, 0.02])
     y = rng.permutation(n) % min(n, rng.choice([2, 2, 3, 5]))
     X = rng.normal(size=(n, d)) + rng.choice([0, 1, 5]) * rng.normal(size=(5, d))[y]
-    for change in rng.choice(10, rng.integers(3)):
+    for change in rng.choice(12, rng.integers(3)):
         X = [
             X[rng.integers(max(1, n // 3), size=n)],  # duplicates, with any labels
             np.c_[X, np.full(n, 10.0 ** rng.integers(7))],
@@ -38,6 +36,8 @@ def awkward_rows(rng):
             X * np.where(np.arange(n) == 0, 1e4, 1)[:, None],
             X * 0,
             X,
+            X * (rng.random(X.shape) < 0.02),
+            X * (rng.random(X.shape) < 0.1) + rng.normal(size=X.shape[1]),
         ][change]
         y = np.where(np.arange(n) == 0, 9, y) if change == 9 else y
     return X, y
@@ -57,7 +57,7 @@ def problem(seed):
         "epsilon": [0.0, 0.1, 10.0],
         "tol": [1e-3, 1e-3, 1e-7],
         "shrinking": [True, True, False],
-        "cache_size": [None, None, None, None, 0.5, 0.02],
+        "cache_size": [None, None, None, 0.02],
         "class_weight": [None, None, "balanced"],
         "probability": [False] * 5 + [True],
     }

@@ -24,7 +24,8 @@ PARTS = {
         shrinking : bool, default=True
             Whether to set aside rows that are unlikely to move. It changes the speed only.
         cache_size : float or None, default=None
-            A ceiling on the megabytes of kernel values stored. None uses up to a quarter of the free memory.
+            A ceiling on the megabytes of kernel values stored, though the solver may always take 4. None uses up to
+            a quarter of the free memory.
         max_iter : int, default=-1
             The most solver steps for each problem, or -1 for no limit.
         max_time : float or None, default=None

@@ -15,10 +15,13 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from widemargin.machine.limits import memory_limit
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 1024
+ROOM_FOR_A_THREAD = 2**29  # bytes: it may solve a block of its own, and it reserves a stack and a heap
 WORTH_A_THREAD = 5e5  # processor cycles: less than this is done before another thread has woken
 SHORTEST_PIECE, LONGEST_PIECE = 3e5, 1e8
 
@@ -47,12 +50,18 @@ def allowed_threads() -> int:
     return min(int(setting), core_count()) if setting.isdigit() and int(setting) else core_count()
 
 
+def affordable_threads() -> int:
+    """Fewer than are allowed, where a limit on memory leaves too little for each core."""
+    allowed = allowed_threads()
+    return max(1, min(allowed, allowed * memory_limit() // (core_count() * ROOM_FOR_A_THREAD)))
+
+
 def thread_count() -> int:
     """How many threads `parallel_map` would use here."""
     if context.abandoned is not None:
         return 1
     n_jobs = context.n_jobs or -1
-    return min(n_jobs, MOST_THREADS) if n_jobs > 0 else max(1, allowed_threads() + 1 + n_jobs)
+    return min(n_jobs, MOST_THREADS) if n_jobs > 0 else max(1, affordable_threads() + 1 + n_jobs)
 
 
 @contextmanager
