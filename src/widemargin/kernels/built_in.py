@@ -35,11 +35,11 @@ class BuiltInKernel(Kernel):
         """`error`, for other rows that have these norms."""
 
     @cached_property
-    def scale(self) -> Array:  # type: ignore[override]
+    def scale(self) -> Array:
         return self.function.scale(self.norms)
 
     @cached_property
-    def error(self) -> Array:  # type: ignore[override]
+    def error(self) -> Array:
         return self.error_for(self.norms)
 
     def is_of_use(self) -> bool:

@@ -64,10 +64,12 @@ class Packed(NamedTuple):
     bits: Any
 
     def bucket(self, column: Value) -> Value:
-        return column.astype(np.int64) & (constant(1) << self.bits) - 1
+        low: Value = column.astype(np.int64) & (constant(1) << self.bits) - 1
+        return low
 
     def tag(self, column: Value) -> Value:
-        return column.astype(np.int64) >> self.bits << PLACE_BITS
+        high: Value = column.astype(np.int64) >> self.bits << PLACE_BITS
+        return high
 
 
 @dataclass(frozen=True)
