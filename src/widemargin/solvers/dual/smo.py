@@ -53,7 +53,7 @@ def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks,
 
     def advance(first: int, last: int) -> bool:
         lanes = (np.empty((2, room), kernel.dtype), np.empty((2, room), np.int64))
-        return advance_jobs(active, survey.top, survey.bottom, blocks, work, patience, *lanes, first, last)
+        return advance_jobs(active, survey.top, survey.bottom, survey.free, blocks, work, patience, *lanes, first, last)
 
     while any(parallel_ranges(advance, jobs, 100 * size / jobs)):
         stop_if_abandoned()
@@ -66,6 +66,7 @@ def advance_jobs(
     active: Active,
     tops: Array,
     bottoms: Array,
+    free: Array,
     blocks: Blocks,
     work: Work,
     patience: float,
@@ -76,7 +77,7 @@ def advance_jobs(
 ) -> bool:
     """Take in the rows that were wanted, and take steps until more are. Returns whether any job is unfinished.
 
-    A block that most rows sit out is given up after `patience` steps for each stored row, so that it can be shrunk.
+    A block that most rows sit out is given up after `patience` steps for each stored or free row, to be shrunk.
     """
     unfinished = False
     for n in range(first_job, last_job):
@@ -90,9 +91,10 @@ def advance_jobs(
         job = Job(n, blocks.chosen[blocks.first[n] : blocks.first[n] + count], start, size, groups, centres, unit)
 
         have, steps, most_steps = take_in(active, work, job), blocks.steps[n], blocks.most_steps[n]
-        if count > max(2 * have, EAGER):
+        busy = max(have, as_int(free[b, 0] + free[b, 1]))
+        if count > max(2 * busy, EAGER):
             is_whole = count == active.offsets[b + 1] - active.offsets[b]
-            most_steps = min(most_steps, as_int(patience * (have + 64) * (1 if is_whole else 3)))
+            most_steps = min(most_steps, as_int(patience * (busy + 64) * (1 if is_whole else 3)))
         limit, tolerance = min(most_steps, steps + VALUES_BETWEEN_RETURNS // size), blocks.tolerance[n] / unit
         wanted = count if have == 0 and count <= EAGER else 0
         while wanted == 0:
