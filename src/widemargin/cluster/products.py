@@ -33,7 +33,7 @@ class Recipe:
         return restored, (self.function, self.dtype, with_measure(self.encoding, None))
 
     def table(self, rows: Matrix) -> Table:
-        return self.encoding.table(rows)
+        return Table.of(rows, sparse=self.encoding.layout.sparse)
 
     def kernel(self, rows: Matrix) -> FusedKernel:
         encoded = self.encoding.encode(table := self.table(rows))
