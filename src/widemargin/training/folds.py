@@ -126,16 +126,17 @@ class FoldFit:
     def decisions(self, rows: Array) -> Array:
         """(rows, pairs), for any rows of the data set, and right to well within `tol`."""
         (kernel, rough), coef, bias = self.fitter.source.kernels, self.fits.coef, self.fits.bias
-        # Roundings add as their squares do.
-        if rough and rough.error.max() * np.sqrt(self.tasks.total(coef * coef).max()) < self.job.tol:
+        # A product for each pair would take a row's values once for each other class.
+        by_class = len(bias) > 1 and len(rows) * np.count_nonzero(coef) * (rough or kernel).cycles > SMALL_PRODUCT
+        # The values' roundings add as their squares do, but a whole class's sum is rounded by its size.
+        size = np.maximum(np.sqrt(self.tasks.total(coef * coef)), by_class * self.tasks.total(np.abs(coef)) / 4)
+        if rough and rough.error.max() * size.max() < self.job.tol:
             kernel = rough
         kernel = kernel.kernel if isinstance(kernel, CachedKernel) else kernel
-        # A product for each pair would take a row's values once for each other class.
-        if len(bias) > 1 and len(rows) * np.count_nonzero(coef) * kernel.cycles > SMALL_PRODUCT:
-            if isinstance(kernel, ResidentKernel) and kernel.store.segment.any():
-                return self.by_class(kernel, rows) + bias
-            if not isinstance(kernel, MatrixKernel) and self.fitter.source.device == "cpu":
-                return self.model.decisions(take_rows(self.X, rows))
+        if by_class and isinstance(kernel, ResidentKernel) and kernel.store.segment.any():
+            return self.by_class(kernel, rows) + bias
+        if by_class and not isinstance(kernel, MatrixKernel) and self.fitter.source.device == "cpu":
+            return self.model.decisions(take_rows(self.X, rows))
         segments = kernel.store.segment[rows] if isinstance(kernel, MatrixKernel) else rows
         order, used = np.argsort(segments, kind="stable"), coef != 0
         targets = Spans.between(np.tile(rows[order], len(bias)), np.arange(len(bias) + 1) * len(rows))
@@ -242,17 +243,19 @@ def fit_batch(X: Any, kernel: KernelChoice, source: Source, jobs: dict[int, Job]
             yield from ((n, error) for path in bundle for n in path)
             continue
         seconds = setup + (time.perf_counter() - began) / (len(bundle) * len(solved))
-        for numbers, fits in zip(zip(*bundle, strict=True), solved, strict=True):
-            if isinstance(fits, Exception):
-                yield from ((n, fits) for n in numbers)
-                continue
-            for n, part in zip(numbers, divided(fits, tasks), strict=True):
-                try:
-                    jobs[n].form.check(part)
-                except ValueError as error:
-                    yield n, error
-                else:
-                    yield n, FoldFit(X, kernel, fitter, jobs[n], tasks_of[jobs[n].fold], part, seconds)
+        parts: list[Sequence[Fits | ValueError]] = [
+            [fits] * len(tasks) if isinstance(fits, Exception) else divided(fits, tasks) for fits in solved
+        ]
+        # Fold by fold, so that its support vectors' values stay in the processor's cache.
+        for n, part in zip(chain(*bundle), chain(*zip(*parts, strict=True)), strict=True):
+            try:
+                if isinstance(part, Exception):
+                    raise part
+                jobs[n].form.check(part)
+            except ValueError as error:
+                yield n, error
+            else:
+                yield n, FoldFit(X, kernel, fitter, jobs[n], tasks_of[jobs[n].fold], part, seconds)
 
 
 def pose(form: Formulation, tasks: Tasks) -> tuple[Formulation, Tasks]:
