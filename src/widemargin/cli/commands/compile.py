@@ -18,6 +18,7 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file
 from tqdm import tqdm
 
+from widemargin.analysis.held_out import leave_one_out
 from widemargin.cli.console import on_terminal, print_json
 from widemargin.estimators.classifiers import SVC, NuSVC
 from widemargin.estimators.linear import LinearSVC, LinearSVR
@@ -29,6 +30,7 @@ from widemargin.selection.search import GridSearchCV
 
 ROWS, FEW_ROWS = 1200, 90  # on either side of the sizes at which the solvers change method
 WIDEST = 5000
+GRID = {"C": [0.5, 1], "gamma": ["scale", "auto"]}
 
 
 def run(kernels: tuple[str, ...], json: bool) -> None:
@@ -53,10 +55,11 @@ def tables() -> Iterator[Matrix]:
     yield narrow.astype(np.float32)
     yield np.vstack([narrow[1:], 1000 * narrow[:1]])  # with a far row
     yield random.random((ROWS, 300))
-    yield random.integers(0, 256, (ROWS, 300)).astype(float)  # pixels
+    yield random.integers(0, 256, (ROWS, 900)).astype(float)  # pixels, whose kernel values are worth storing
     for width, density in ((400, 0.15), (WIDEST, 0.01)):
         yield (sparse := sp.random_array((ROWS, width), density=density, format="csr", random_state=random))
         yield sparse.ceil()  # indicators
+    yield random.random((ROWS, 400)) * (random.random((ROWS, 400)) < 0.1)  # an array that is mostly zeros
 
 
 def steps(kernels: tuple[str, ...]) -> Iterator[Callable[[], Any]]:
@@ -67,16 +70,17 @@ def steps(kernels: tuple[str, ...]) -> Iterator[Callable[[], Any]]:
         for kernel in kernels:
             yield partial(use, SVC(kernel=kernel), X, two)
             yield partial(use, SVC(kernel=kernel), X[:FEW_ROWS], three[:FEW_ROWS])
-            yield partial(
-                use, GridSearchCV(SVC(kernel=kernel), {"C": [0.5, 1], "gamma": ["scale", "auto"]}, cv=2), X, three
-            )
+            yield partial(use, GridSearchCV(SVC(kernel=kernel), GRID, cv=2), X, three)
+        yield partial(use, SVC(kernel=kernels[0], probability=True), X, three)
         for linear in (LinearSVC(), LinearSVC(loss="hinge"), LinearSVC("l1"), LinearSVC(multi_class="crammer_singer")):
             yield partial(use, linear, X, three)
         yield partial(use, LinearSVR(), X, target)
         if not place or X.shape[1] == WIDEST:
             yield partial(use_originals, X, three)
         if not place:
-            for classifier in (SVC(probability=True), SVC(C=1e4, tol=1e-8), NuSVC()):
+            yield partial(leave_one_out, SVC(kernel=kernels[0]), X[:FEW_ROWS], three[:FEW_ROWS])
+            yield partial(use, SVC(kernel="precomputed"), X @ X.T, three)
+            for classifier in (SVC(C=1e4, tol=1e-8), NuSVC()):
                 yield partial(use, classifier.set_params(kernel=kernels[0]), X, three)
             for other in (SVR(), NuSVR(), OneClassSVM()):
                 yield partial(use, other.set_params(kernel=kernels[0]), X, target)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.cli.originals.arguments import Arguments, require
-from widemargin.cli.originals.classes import Classes
+from widemargin.cli.originals.classes import Classes, draw_folds
 from widemargin.cli.originals.liblinear_predict import predict
+from widemargin.cli.originals.scores import Score
 from widemargin.formats.liblinear_model import MOST_CLASSES, MOST_WEIGHTS, LiblinearModel
 from widemargin.formats.libsvm_data import Rows, read_data
 from widemargin.machine.arrays import Array, Matrix
@@ -18,6 +20,14 @@ from widemargin.training.linear import LIBLINEAR_TYPES, LinearModel, Objective, 
 FREE_BIAS_SOLVERS = (0, 2, 5, 6, 11)
 TIGHTEST_GAP, LOOSEST_GAP = 1e-12, 1e-4
 SMALL_ARRAY = 2**16  # entries: the solvers pass over its zeros many times
+
+
+class Fold(NamedTuple):
+    """The `rows` that are held out, their features, and the latest fit without them, from which the next starts."""
+
+    rows: Array
+    X: Matrix
+    model: LinearModel | None = None
 
 
 @dataclass(frozen=True)
@@ -70,12 +80,18 @@ class Problem:
         )
         return LiblinearModel(self.solver, model, labels, self.bias)
 
-    def validate(self, assigned: Array, models: dict[int, LinearModel] | None = None) -> Array:
-        """Each row's prediction by the fit that did not see its fold. `models` start these fits, and are replaced."""
-        predicted = np.empty(len(assigned))
-        for fold in range(assigned.max() + 1):
-            fitted = self.fit(Control(self.gap), assigned != fold, (models or {}).get(fold))
-            predicted[assigned == fold] = predict(fitted, self.X[assigned == fold])
-            if models is not None:
-                models[fold] = fitted.model
-        return predicted
+    def folds(self, count: int) -> list[Fold]:
+        assigned = draw_folds(len(self.rows.labels), count)
+        held_out = [np.flatnonzero(assigned == fold) for fold in range(assigned.max() + 1)]
+        return [Fold(rows, self.X[rows]) for rows in held_out]
+
+    def validate(self, folds: list[Fold]) -> tuple[Score, list[Fold]]:
+        """Score each row by the fit that did not see its fold. The folds come back with those fits."""
+        predicted, refitted = np.empty(len(self.rows.labels)), []
+        for rows, X, start in folds:
+            counted = np.ones(len(predicted))
+            counted[rows] = 0
+            fitted = self.fit(Control(self.gap), counted, start)
+            predicted[rows] = predict(fitted, X)
+            refitted.append(Fold(rows, X, fitted.model))
+        return Score().add(predicted, self.rows.labels), refitted

@@ -10,9 +10,8 @@ import numpy as np
 
 from widemargin.cli.originals import liblinear_search
 from widemargin.cli.originals.arguments import Arguments, UsageError, command
-from widemargin.cli.originals.classes import draw_folds
 from widemargin.cli.originals.liblinear_problem import LOOSEST_GAP, Problem
-from widemargin.cli.originals.scores import Score, warn_if_short
+from widemargin.cli.originals.scores import warn_if_short
 from widemargin.formats.columns import widened
 from widemargin.formats.files import atomic_write
 from widemargin.formats.liblinear_model import LiblinearModel, write_model
@@ -61,8 +60,8 @@ def main(argv: list[str]) -> None:
         liblinear_search.search(Problem.read(arguments, solver), arguments, folds)
     elif folds:
         problem = Problem.read(arguments, solver)
-        predicted = problem.validate(draw_folds(len(problem.rows.labels), folds))
-        print(Score().add(predicted, problem.rows.labels).of_validation(problem.objective.is_regression))
+        score, _ = problem.validate(problem.folds(folds))
+        print(score.of_validation(problem.objective.is_regression))
     else:
         with atomic_write(arguments.model_file, arguments.files[0]) as file:
             write_model(file, fit(Problem.read(arguments, solver), arguments))
