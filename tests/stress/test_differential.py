@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 import widemargin
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 300))
+ONCE_WRONG = [4624]
 CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|greater than one|zero or negative"
 
 
@@ -102,6 +103,6 @@ def outcome(seed):
     return "optimum"
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + PROBLEMS))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + PROBLEMS), *ONCE_WRONG}))
 def test_a_random_problem(seed, record_property):
     record_property("outcome", outcome(seed))

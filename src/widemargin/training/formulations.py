@@ -138,7 +138,7 @@ class OneClass(Formulation):
         """The offset lies just under every row that is below its bound, so only bounded rows can be outliers."""
         lowest = np.minimum.reduceat(np.where(solved.beta[:, 0] < tasks.weight, solved.f, np.inf), tasks.offsets[:-1])
         bias = np.where(np.isfinite(lowest), -lowest, solved.threshold[:, 0])
-        return super().read(tasks, solved)._replace(bias=bias + np.minimum(solved.error, 8 * solved.noise + 1e-9))
+        return super().read(tasks, solved)._replace(bias=bias + solved.leeway)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from widemargin.kernels.stored import CachedKernel, MatrixKernel, gram_matrix
 from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
-from widemargin.solvers.dual.blocks import COSTLY, COSTLY_WHOLE, WHOLE, Workspace
+from widemargin.solvers.dual.blocks import COSTLY, COSTLY_WHOLE, Workspace
+from widemargin.solvers.dual.loop import WHOLE
 
 KernelChoice: TypeAlias = KernelFunction | GramFunction | Literal["precomputed"]
 

@@ -12,12 +12,11 @@ from widemargin.machine.arrays import Array
 from widemargin.machine.memory import Scratch
 from widemargin.machine.threads import parallel_map, parallel_ranges
 from widemargin.solvers.dual import pivoting, smo
-from widemargin.solvers.dual.loop import Outcome, Round
+from widemargin.solvers.dual.loop import WHOLE, Outcome, Round
 from widemargin.solvers.dual.selection import BINS, QUEUES, Blocks, choose_blocks, list_moves
 from widemargin.solvers.dual.survey import Active, Survey
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 1024, 4096
-WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel value twice in a round
 COSTLY = 6.0  # cycles for a kernel value, from which that matters more than the time of a step
 COSTLY_WHOLE = 16384
 SMO_REDUCTION = 0.1  # of the violation: a block solved further is undone by the rows outside it

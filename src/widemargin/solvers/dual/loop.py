@@ -22,6 +22,8 @@ POLISHED = 1e-11  # of the first violation
 PATIENCE = 12  # SMO steps for each row before pivoting is tried, if it can afford all the free variables
 LONG_PATIENCE = 35  # before it is tried anyway, in the hope of a low rank
 PIVOT_WORK = 2000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
+WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel value twice in a round
+WHOLE_PIVOT_WORK = 20  # there one basis is enough, and a step costs more as F grows, which makes it F² / this
 
 
 class Round(NamedTuple):
@@ -62,7 +64,7 @@ class State(Protocol):
         """Take one step towards residuals that are complete and right in float64: bring back the rows set aside,
         change to the float64 kernel, or recompute what is in doubt. Returns the problems to look at again."""
 
-    def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions: ...
+    def solutions(self, tol: float, steps: Array, status: Array) -> Solutions: ...
 
 
 def solve(state: State, control: Control, polish: bool = False, is_near: bool = False) -> Solutions:
@@ -83,7 +85,8 @@ def solve(state: State, control: Control, polish: bool = False, is_near: bool = 
             survey = run.converge(problems)
     out_of = STATUSES.index("max_time" if control.seconds_left <= 0 else "precision")
     failure = np.where(run.steps >= control.max_iter, STATUSES.index("max_iter"), out_of)
-    return state.solutions(survey, run.steps, np.where(run.accepted(survey), STATUSES.index("converged"), failure))
+    status = np.where(run.accepted(survey), STATUSES.index("converged"), failure)
+    return state.solutions(control.tol, run.steps, status)
 
 
 class Run:
@@ -133,7 +136,8 @@ class Run:
         due = self.steps >= self.pivot_from
         if not due.any():
             return np.zeros(len(self.steps), np.int64)
-        size = np.cbrt(PIVOT_WORK * self.steps).astype(np.int64)
+        whole = np.sqrt(WHOLE_PIVOT_WORK * self.steps) * (self.state.sizes <= WHOLE)
+        size = np.maximum(np.cbrt(PIVOT_WORK * self.steps), whole).astype(np.int64)
         self.pivoting |= due & ((size >= survey.free.sum(axis=1)) | (self.steps >= LONG_PATIENCE * self.movers))
         allowed: Array = size * self.pivoting
         return allowed

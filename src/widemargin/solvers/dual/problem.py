@@ -55,8 +55,8 @@ class Solutions:
     violation: Array
     noise: Array
     """About how far rounding moves a residual."""
-    error: Array
-    """A bound on the same, which also covers working f out afresh."""
+    leeway: Array
+    """How far to move a threshold so that f, worked out afresh, stays on its side, as far as `tol` allows."""
     dual: Array
     """tᵀβ − ½ βᵀKβ."""
     gap: Array

@@ -220,8 +220,8 @@ class MemoryState:
             active.f[rows], self.error[rows] = f, 0.0
         return targets.sizes
 
-    def solutions(self, survey: Survey, steps: Array, status: Array) -> Solutions:
-        active, segments, threshold = self.active, self.segments, survey.threshold
+    def solutions(self, tol: float, steps: Array, status: Array) -> Solutions:
+        active, segments, survey, threshold = self.active, self.segments, self.latest, self.latest.threshold
         offsets, used = active.offsets << active.shift, self.weights != 0
         f = np.repeat(active.f, 1 << active.shift)
         excess = active.target - f - self.of_group(threshold)
@@ -233,7 +233,8 @@ class MemoryState:
         noise, violation = survey.noise, survey.joint_violation if self.by_margin else survey.violation
         error = 8 * segments.largest(self.unit_error * used, active.offsets)
         error *= segments.total(np.abs(active.beta), offsets)
+        leeway = np.minimum(np.minimum(error, 8 * noise + 1e-9), np.where(status, np.inf, tol - violation))
         inside = self.by_row((active.beta > active.lo) & (active.beta < active.hi))
         free = segments.total((inside[:, 0] | inside[:, -1]) & used, active.offsets).astype(np.int64)
         beta, f = self.by_row(segments.get(active.beta)), segments.get(active.f)
-        return Solutions(beta, f, threshold, violation, noise, error, dual, gap, free, steps, status)
+        return Solutions(beta, f, threshold, violation, noise, leeway, dual, gap, free, steps, status)
