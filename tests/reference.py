@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 
 
 def dense(X):
@@ -21,14 +22,11 @@ def kernel_matrix(kernel, A, B, gamma=1.0, coef0=0.0, degree=3):
 
 
 def distances(kernel, A, B):
+    if kernel != "chi2":
+        return cdist(A, B, "sqeuclidean" if kernel == "rbf" else "cityblock")
     total = np.zeros((len(A), len(B)))
     for j in np.flatnonzero(A.any(axis=0) | B.any(axis=0)):
-        difference = A[:, j, None] - B[:, j]
-        if kernel == "chi2":
-            both = A[:, j, None] + B[:, j]
-            total += difference**2 / np.where(both > 0, both, 1)
-        else:
-            total += difference**2 if kernel == "rbf" else np.abs(difference)
+        total += (A[:, j, None] - B[:, j]) ** 2 / np.maximum(A[:, j, None] + B[:, j], 1e-300)
     return total
 
 

@@ -95,11 +95,9 @@ def outcome(seed):
     if gamma and model.kernel != "linear":  # one of these is a quadrature, and a variance of zero is rounded
         spreads = (1 / gamma, 1 / (gamma := model._model.kernel.gamma))
         assert spreads[0] == pytest.approx(spreads[1], rel=1e-4) or spreads[1] == 1
-    # The reference has rounding of its own.
-    slack = (
-        2e-15 * (np.abs(gram(model, X, gamma=gamma)[:, model.support_]) @ np.abs(dense(model.dual_coef_)).sum(0)).max()
-    )
-    assert kkt_violations(model, X, y, weights, gamma).max() <= model.tol + slack
+    if (excess := kkt_violations(model, X, y, weights, gamma).max() - model.tol) > 0:  # the reference rounds too
+        terms = np.abs(gram(model, X, gamma=gamma)[:, model.support_]) @ np.abs(dense(model.dual_coef_)).sum(axis=0)
+        assert excess <= 2e-15 * terms.max()
     return "optimum"
 
 
