@@ -123,6 +123,23 @@ def test_a_free_bias_fits_constant_targets(seed):
     assert model.intercept[0] == pytest.approx(1e4, rel=1e-12)
 
 
+@pytest.mark.parametrize("rows", [30, 100])
+@pytest.mark.parametrize("loss", ["hinge", "crammer_singer"])
+def test_a_far_start_leaves_no_rounding_in_the_certificate(loss, rows):
+    objective = Objective(loss, C=100.0, free_bias=loss == "hinge" and rows == 100)
+    X, y = sample(objective, rows, 3, 2 if loss == "hinge" else 3, noise=0.0)
+    near = fit(X, y, objective)
+    model = fit(X, y, objective, 1e-10, start=replace(near, coef=-1e9 * near.coef))
+    assert model.certificates[0].primal == pytest.approx(value(model, X, y, objective), rel=1e-11)
+    assert_certified(model, X, y, objective, tol=1e-10)
+
+
+def test_a_free_bias_beside_long_wide_rows():
+    X = 25 + np.random.default_rng(0).normal(size=(3, 320))
+    objective = Objective("one_class", nu=1e-4)
+    assert fit(X, None, objective, max_iter=50, start=fit(X, None, objective, max_iter=50)).certificates[0].converged
+
+
 @pytest.mark.parametrize("centre", [0.0, 3.0])
 @pytest.mark.parametrize("unit", [0.0, 1e-9])
 def test_one_class_on_features_far_smaller_than_the_bias(unit, centre):

@@ -22,6 +22,7 @@ from widemargin.training.linear import LinearModel, Objective
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 200))
 CLEAR_ERRORS = "overflows|same class|zero or negative"
+MOST_ENTRIES = 75_000  # for the reference's sake
 RESOLVED = 1e12  # cost times squared length, over all rows, up to which float64 is no excuse for a warning
 
 
@@ -32,6 +33,7 @@ def problem(seed):
         return choices[rng.integers(len(choices))]
 
     X, y = awkward_rows(rng)
+    X = X[:, : MOST_ENTRIES // len(X)]
     if len(X) <= 100 and rng.random() < 0.15:  # wide, as text is
         X = np.c_[X, rng.normal(size=(len(X), 300)) * (rng.random((len(X), 300)) < 0.03) * pick(0.1, 1, 100)]
     objective = Objective(

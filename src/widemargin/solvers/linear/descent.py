@@ -36,8 +36,7 @@ class Descent(Sums, Protocol):
     def aim_at_zero(self) -> None:
         """`aim(-w)`, without a pass over the data."""
 
-    def restart(self, w: Array, shrink: float) -> None:
-        """Multiply the multipliers by `shrink`, and move to w, which must be Xᵀβ for the result."""
+    def shrink_multipliers(self, factor: float) -> None: ...
 
 
 @jit
@@ -126,7 +125,7 @@ class BandDescent(BandLoss):
     def descend(self, w: Array, visits: int, goal: float, seed: int) -> tuple[float, int]:
         design, order = self.design, np.empty(self.design.n_rows, np.int64)
         owed, left = sweep(design.rows, self.table, design.row_squares, self.cap, w, order, visits, goal, seed)
-        design.times(w, self.table[SCORE])
+        self.place(w)
         return float(w[-1] - owed) ** 2 / 2, visits - left
 
     def is_gentle(self) -> bool:
@@ -135,6 +134,5 @@ class BandDescent(BandLoss):
     def aim_at_zero(self) -> None:
         self.table[RATE] = -self.table[SCORE]
 
-    def restart(self, w: Array, shrink: float) -> None:
-        self.table[SHARE] *= shrink
-        self.design.times(w, self.table[SCORE])
+    def shrink_multipliers(self, factor: float) -> None:
+        self.table[SHARE] *= factor

@@ -52,6 +52,20 @@ def conjugate_gradients(
     return x, False
 
 
+def with_settled_bias(inverse: Linear, column: Array) -> Linear:
+    """Keeps a free bias optimal along every direction, given its column of the Hessian.
+
+    A residual left on the bias would look small, and come back multiplied by the rows' length once it was settled.
+    """
+
+    def settled(v: Array) -> Array:
+        direction = inverse(v)
+        direction[-1] -= inner(column, direction) / column[-1]
+        return direction
+
+    return settled if column[-1] else inverse
+
+
 def sampling_stride(curved: int, size: int) -> int:
     """One row in so many is enough to precondition with. Under 2, there is no such sample."""
     return curved // (SAMPLED_ROWS * size) if size <= LARGEST_MATRIX else 0
@@ -111,4 +125,6 @@ class Directions:
             image += self.penalty * v
             return image
 
+        if not self.penalty[-1]:
+            inverse = with_settled_bias(inverse, product(1 - self.penalty))
         return conjugate_gradients(product, inverse, descent, int(steps), self.control)

@@ -48,6 +48,9 @@ class RowLoss:
         self.table[COST] = cost
         self.kept_gram: Array | None = None
 
+    def place(self, w: Array) -> None:
+        self.design.times(w, self.table[SCORE])
+
     def aim(self, direction: Array) -> None:
         self.design.times(direction, self.table[RATE])
 

@@ -172,6 +172,9 @@ class CrammerSinger:
         W[:, : self.shape.classes] = w.reshape(-1, len(W)).T
         return W
 
+    def place(self, w: Array) -> None:
+        self.design.for_pieces(multiply, self.by_feature(w), self.state.scores)
+
     def aim(self, direction: Array) -> None:
         self.design.for_pieces(multiply, self.by_feature(direction), self.state.rates)
 
@@ -197,7 +200,7 @@ class CrammerSinger:
     def ties(self, rows: Array | slice) -> Array:
         """Classes by rows."""
         is_own = np.arange(self.shape.classes)[:, None] == self.state.labels[rows]
-        return np.ascontiguousarray(self.state.blame[rows].T > -1.0 * is_own)
+        return np.ascontiguousarray(np.greater(self.state.blame[rows].T, -1.0 * is_own))
 
     def gram(self, columns: Array | None = None, stride: int = 1) -> Array:
         """Each pair of tied classes a, b adds weight · (e_a − e_b)(e_a − e_b)ᵀ ⊗ xxᵀ."""
@@ -241,6 +244,5 @@ class CrammerSinger:
     def aim_at_zero(self) -> None:
         self.state.rates[:] = -self.state.scores
 
-    def restart(self, w: Array, shrink: float) -> None:
-        self.state.blame[:] *= shrink
-        self.design.for_pieces(multiply, self.by_feature(w), self.state.scores)
+    def shrink_multipliers(self, factor: float) -> None:
+        self.state.blame[:] *= factor

@@ -22,6 +22,8 @@ from widemargin.solvers.linear.watch import Watch
 
 FLAT = 0.05  # a line search ends where the slope is this fraction of the first
 NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard smooth problem
+# Scores are updated step by step, and keep the rounding of a far point: at most this fraction of the objective there.
+DRIFT, FALL = 1e-11, 100  # they are renewed if that matters, once the objective has fallen by this factor
 AIM = 0.9  # of the allowed gap, for the slack
 NARROWEST = 1e-9  # beside a kink's first width
 SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # after so many steps this short, the width grows by this factor
@@ -103,6 +105,7 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
     penalty[-1] = not free_bias
     directions, schedule = Directions(sums, penalty, watch.control), Schedule(sums)
     step, has_moved = 0.0, False  # with a small C, even w = 0 is within `tol`
+    highest = 0.0  # objective, since the scores were last computed afresh
     while True:
         curved = sums.advance(step)
         if free_bias:
@@ -122,6 +125,11 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
             if longer.slack < slack:
                 answer, primal, slack = w * (1 + extra), (1 + extra) ** 2 * length / 2 + longer.loss, longer.slack
                 gap = inner(residual, residual) / 2 + slack
+        highest = max(highest, abs(primal))
+        if highest > max(FALL * abs(primal), watch.allowed_gap(primal) / DRIFT):
+            sums.place(w)
+            step = highest = 0.0
+            continue
         if watch.stops_at(answer, primal, gap, is_final=has_moved):
             return
 

@@ -16,6 +16,7 @@ from widemargin.solvers.linear.losses import (
     ANCHOR,
     MULTIPLIER,
     RATE,
+    SCORE,
     SHARE,
     BandLoss,
     band_advance,
@@ -78,7 +79,9 @@ def take_steps(
                 table[ANCHOR, i] = table[SHARE, i]
             width *= narrowing(steps - narrowed, newton.AIM * tol * primal / slack)
             narrowed, step = steps, 0.0
-    return steps, primal, gap
+    multiply(X, first, rows, w, table[SCORE])  # without the rounding that the steps have left in them
+    loss, slack, _ = band_measure(table, width, squared, 1.0, 1.0)
+    return steps, inner(w, w) / 2 + loss, inner(descent, descent) / 2 + slack
 
 
 def finishes(loss: BandLoss, watch: Watch, start: Array) -> bool:

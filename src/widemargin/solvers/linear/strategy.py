@@ -80,7 +80,8 @@ def nearest_dual(loss: Descent, start: Array) -> Array:
     agreement, length = inner(start, pull), inner(pull, pull)
     shrinks = [*0.7 ** np.arange(16), 0.0]
     shrink = min(shrinks, key=lambda s: s * s * length / 2 - s * agreement + loss.measure(s).slack)
-    loss.restart(w := pull * shrink, shrink)
+    loss.shrink_multipliers(shrink)
+    loss.place(w := pull * shrink)
     return w
 
 

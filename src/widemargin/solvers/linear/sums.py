@@ -43,6 +43,9 @@ class Sums(Protocol):
     true_width: float
     """The width at which the loss is the true one: 0 for a kink."""
 
+    def place(self, w: Array) -> None:
+        """Compute the scores afresh, at w. An `advance` must follow."""
+
     def aim(self, direction: Array) -> None:
         """Choose the line through the present point."""
 
