@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from widemargin.cluster.parts import Parts, stacked
+from widemargin.cluster.chunks import stacked
+from widemargin.cluster.parts import Parts
 from widemargin.kernels import gamma
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, Matrix

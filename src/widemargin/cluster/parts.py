@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+from widemargin.cluster.chunks import Chunk, computed_together, stacked
 from widemargin.kernels.base import running_total
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.interrupts import uninterrupted
 from widemargin.machine.threads import threads
 
 NO_CLIENT = (
     "X is a Dask collection, but no Dask client is running. Start one with dask.distributed.Client(), "
     "or pass X.compute() to fit in this process."
-)
-CHANGED = (
-    "A chunk of X came out differently when Dask computed it again, after a worker was lost. "
-    "Give its random steps a seed, or write it to files and fit from those."
 )
 
 
@@ -60,82 +52,6 @@ def release(values: Iterable[Any]) -> None:
             value.release()
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C, which would strand the tasks of futures that are half made or half released."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
-        yield
-        return
-    received: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if received:
-            signal.raise_signal(signal.SIGINT)
-
-
-def chunks_of(X: Any) -> list[Any]:
-    """The delayed runs of whole rows in a Dask array or data frame."""
-    return list(X.to_delayed() if hasattr(X, "columns") else X.rechunk({1: -1}).to_delayed().ravel())
-
-
-def pieces_of(column: Any) -> list[Any]:
-    pieces = column.to_delayed()
-    return list(pieces.ravel() if isinstance(pieces, np.ndarray) else pieces)
-
-
-def blank_row(X: Any) -> Any:
-    """A row of zeros, with the width and the column names of a Dask array or data frame."""
-    zeros = np.zeros((1, X.shape[1]))
-    if not hasattr(X, "columns"):
-        return zeros
-    import pandas as pd
-
-    return pd.DataFrame(zeros, columns=X.columns)
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Checked rows, with a checksum that shows whether computing them again gave the same."""
-
-    matrix: Matrix
-    checksum: int
-
-    @classmethod
-    def of(cls, rows: Any, check: Callable[[Any], Matrix]) -> Chunk:
-        matrix = check(rows)
-        return cls(matrix, zlib.crc32(np.ascontiguousarray(matrix.data if sp.issparse(matrix) else matrix).data))
-
-    def outline(self) -> tuple[int, int, int, bool, int]:
-        height, width = self.matrix.shape
-        return (height, width, self.matrix.size, sp.issparse(self.matrix), self.checksum)
-
-    def between(self, start: int, stop: int, checksum: int) -> Matrix:
-        if checksum != self.checksum:
-            raise RuntimeError(CHANGED)
-        return self.matrix[start:stop]
-
-    def __sizeof__(self) -> int:
-        return bytes_in(self.matrix)
-
-
-def bytes_in(*values: Any) -> int:
-    """Dask decides by their size which values are worth moving to an idle worker."""
-    from dask.sizeof import sizeof
-
-    return int(sizeof(values))
-
-
-def stacked(sparse: bool, *pieces: Matrix) -> Matrix:
-    return sp.vstack([sp.csr_array(piece) for piece in pieces], "csr") if sparse else np.concatenate(pieces)
-
-
-def joined(pieces: list[Any]) -> Array:
-    return np.concatenate([piece for piece in pieces if len(piece)] or pieces)
-
-
 def take(part: Matrix, rows: Array) -> Matrix:
     return part[rows]
 
@@ -145,17 +61,6 @@ def on_threads(n_jobs: int, function: Callable[..., Any], *arguments: Any) -> An
 
     with threads(min(n_jobs, get_worker().state.nthreads)):
         return function(*arguments)
-
-
-def computed_together(
-    client: Any, X: Any, columns: list[Any], check: Callable[[Any], Matrix]
-) -> tuple[list[Any], list[Any]]:
-    """Futures of the chunks of X, and of each whole column. A step that they share, such as a shuffle, runs once."""
-    import dask
-
-    X, *columns = dask.persist(X, *columns, scheduler=client)
-    chunks = [dask.delayed(Chunk.of, pure=False)(chunk, check) for chunk in chunks_of(X)]
-    return client.compute(chunks), client.compute([dask.delayed(joined)(pieces_of(each)) for each in columns])
 
 
 class Parts:
@@ -171,7 +76,9 @@ class Parts:
 
         `regroup` must come next.
         """
-        lazy = {place: column for place, column in enumerate(columns) if hasattr(type(column), "__dask_graph__")}
+        from dask import is_dask_collection
+
+        lazy = {place: column for place, column in enumerate(columns) if is_dask_collection(column)}
         self.futures, gathered = map(self.keep, computed_together(self.client, X, list(lazy.values()), check))
         found = dict(zip(lazy, self.client.gather(gathered), strict=True))
         gathered.clear()
@@ -225,7 +132,7 @@ class Parts:
         """Call `function` on the workers, with an item of each sequence at a time, and wait for the results."""
         from distributed import wait
 
-        with uninterrupted():
+        with uninterrupted():  # Ctrl-C would strand the tasks of futures that are half made or half released
             futures = self.keep(self.map(function, *arguments))
         wait(futures)  # if Ctrl-C came during `gather`, Dask would log a traceback for each future
         results: list[Any] = self.client.gather(futures)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.cluster.parts import blank_row, chunks_of
+from widemargin.cluster.chunks import blank_row, chunks_of
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import threads
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.cluster.parts import bytes_in
+from widemargin.cluster.chunks import bytes_in
 from widemargin.kernels.base import Spans, running_total
 from widemargin.kernels.encoding import Encoded, Encoding
 from widemargin.kernels.functions import KernelFunction

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.cluster.chunks import blank_row
 from widemargin.cluster.gamma import scale_gamma
 from widemargin.cluster.kernel import ClusterKernel
-from widemargin.cluster.parts import Parts, blank_row, current_client, sending_freely
+from widemargin.cluster.parts import Parts, current_client, sending_freely
 from widemargin.cluster.sums import ClusterDesign
 from widemargin.kernels.base import Kernels
 from widemargin.kernels.encoding import choose

@@ -13,8 +13,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.cluster.parts import Parts, bytes_in, uninterrupted
+from widemargin.cluster.chunks import bytes_in
+from widemargin.cluster.parts import Parts
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.interrupts import uninterrupted
 from widemargin.solvers.linear.costs import Shape
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.layout import laid_out
@@ -111,6 +113,9 @@ class ClusterSums:
         else:
             found = parts.gather(look, *self.rows, self.steps, parts.for_each(sent))
         return [sum(np.asarray(each[place]) for each in found) for place in range(-len(calls), 0)]
+
+    def place(self, w: Array) -> None:
+        self.waiting.append(("place", w.copy()))
 
     def aim(self, direction: Array) -> None:
         self.waiting.append(("aim", direction.copy()))
