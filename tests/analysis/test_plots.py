@@ -51,6 +51,13 @@ def test_lines_and_marks_lie_where_the_model_says(ax, rows):
         np.testing.assert_array_equal(labelled(ax, label).get_offsets(), X[np.sort(reference.support_[which])])
 
 
+def test_a_model_that_refuses_negative_features_is_drawn_from_zero(ax):
+    rows = X - X.min(axis=0)
+    assert plots.plot_decision_regions(SVC(kernel="chi2").fit(rows, y), rows, y, ax=ax).get_xlim()[0] == 0
+    plots.plot_tube(SVR(kernel="chi2").fit(rows[:, :1], y), rows[:, :1], y, ax=ax)
+    assert labelled(ax, "f(x)").get_xdata()[0] == 0
+
+
 def test_many_classes_through_a_pipeline_with_names_that_are_not_formulas(ax):
     rows, labels = load_iris(return_X_y=True)
     frame, labels = pd.DataFrame(rows[:, 2:], columns=["$_$", "b"]), np.array(["$^$", "b", "c"])[labels]

@@ -201,6 +201,7 @@ def test_pipelines():
     compare(pipeline, grid, X, y, fit, return_train_score=True)
     compare(Pipeline([("model", SVC())]), {"model__C": [1, 10]}, X, y)
     compare(Pipeline([("model", SVC(kernel="precomputed"))]), {"model__C": [1, 10]}, rbf_kernel(X), y)
+    compare(Pipeline([("model", SVC())]), {"model__kernel": ["rbf", "precomputed"]}, rbf_kernel(X), y)
 
 
 def test_a_step_that_works_in_place_sees_fresh_rows_and_leaves_the_users_alone():
@@ -265,6 +266,8 @@ def test_failed_fits_get_the_error_score():
         GridSearchCV(SVC(), {"C": [1]}).fit(X * np.nan, y)
     with pytest.raises(ValueError, match=r"(?s)All the 5 fits failed.*Negative values"):
         GridSearchCV(SVC(kernel="chi2"), {"C": [1]}).fit(X, y)
+    with pytest.raises(ValueError, match="square kernel matrix"):
+        GridSearchCV(SVC(kernel="precomputed")).fit(X, y)
     with pytest.raises(ValueError, match="Invalid parameter 'c'"):
         GridSearchCV(SVC(), {"c": [1]}).fit(X, y)
 
@@ -295,8 +298,9 @@ def test_a_warning_comes_once_for_a_search():
 
 def test_the_edge_warning_needs_a_score_that_is_still_rising():
     X, y = classes()
-    with pytest.warns(GridEdgeWarning, match="C=1 is the largest"):
+    with pytest.warns(GridEdgeWarning, match="C=1 is the largest") as caught:
         GridSearchCV(SVC(), {"C": [0.01, 0.1, 1]}).fit(X, y)
+    assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error", category=GridEdgeWarning):
         GridSearchCV(SVC(), {"C": [1e5, 1e4]}).fit(X, y)  # the margin is hard at both
         GridSearchCV(SVC(), {"gamma": [1e-5, 0.1, 100]}).fit(X, y)

@@ -72,6 +72,11 @@ def test_other_estimators_and_bad_arguments():
     for function in (cross_val_score, cross_val_predict):
         expected = getattr(model_selection, function.__name__)(LogisticRegression(), X, y)
         np.testing.assert_array_equal(function(LogisticRegression(), X, y), expected)
+    for function in (cross_val_score, cross_val_predict, permutation_test_score):
+        with pytest.raises(ValueError, match="CV iterator empty"):
+            function(SVC(), X, y, cv=[])
+    with pytest.raises(ValueError, match="scoring must return a number"):
+        cross_val_score(SVC(), X, y, scoring=lambda *_: {"one": 1})
     with pytest.raises(ValueError, match="n_permutations"):
         permutation_test_score(SVC(), X, y, n_permutations=0)
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from widemargin.analysis.report import MarginReport, Problems
+from widemargin.analysis.report import AT_BOUND, MarginReport, Problems
 from widemargin.analysis.unwrapping import unwrap
 from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.classifiers import KernelClassifier, NuSVC
@@ -47,7 +47,6 @@ def margin_report(
     (['none', 'free', 'free', 'none'], 2.0)
     """
     svm, rows = unwrap(model, X)
-    rows = svm._new_rows(rows)
     check_same_rows(svm, rows)
     weights = check_weights(sample_weight, count_rows(rows))
     with threads(svm.n_jobs):
@@ -145,7 +144,7 @@ def of_regressor(svm: KernelRegressor, X: Any, y: Array, weights: Array) -> Prob
 
 def found_epsilon(coef: Array, C: Array, residual: Array) -> float:
     """A NuSVR's tube holds the rows below their bounds and no support vector strictly inside it."""
-    below, outward = np.abs(coef) < C * (1 - 1e-9), np.sign(coef) * residual
+    below, outward = np.abs(coef) < AT_BOUND * C, np.sign(coef) * residual
     inner = np.abs(residual[below]).max(initial=0.0)
     outer = outward[coef != 0].min(initial=math.inf)
     return max(0.0, float(inner if math.isinf(outer) else (inner + outer) / 2))

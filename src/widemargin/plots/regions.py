@@ -29,9 +29,8 @@ def plot_decision_regions(
     report = margin_report(model, X, y, sample_weight)
     if report.kind == "regression":
         raise TypeError("plot_decision_regions is for classifiers and one-class models. Use plot_tube.")
-    mesh = np.meshgrid(*(style.span(column, RESOLUTION, 0.12) for column in points.T))
-    svm, grid = unwrap(model, style.like(X, np.column_stack([each.ravel() for each in mesh])))
-    grid, ax = svm._new_rows(grid), style.axes(ax)
+    mesh, (svm, grid) = style.on_mesh(lambda nodes: unwrap(model, nodes), X, points, RESOLUTION, 0.12)
+    ax = style.axes(ax)
     decisions = svm._model.decisions(grid).T.reshape(-1, RESOLUTION, RESOLUTION)
     if report.kind == "one-class":
         regions = (decisions[0] < 0).astype(int)

@@ -12,8 +12,7 @@ from widemargin.machine.arrays import Array
 from widemargin.plots import style
 
 PREFERRED = ("C", "nu", "gamma")
-MOST_CELLS_WITH_TEXT = 100
-MOST_TICKS = 14
+MOST_TICKS = 14  # and the most cells across that have room for a number
 ABSENT = "–"  # the value of a parameter that a candidate does not set
 MARK = {"color": style.COLOURS[5], "linewidth": 3, "zorder": 4, "clip_on": False}
 
@@ -111,7 +110,7 @@ def draw_cells(ax: Any, places: Array, values: Array, levels: list[list[Any]], c
         ticks = range(0, len(level) * (level != [ABSENT]), -(-len(level) // MOST_TICKS))
         axis.set_ticks(ticks, [style.plain(text(level[tick])) for tick in ticks])
     ax.tick_params(labelsize="small" if len(levels[0]) <= 8 else "x-small")
-    for row, column in np.argwhere(np.isfinite(cells)) if cells.size <= MOST_CELLS_WITH_TEXT else ():
+    for row, column in np.argwhere(np.isfinite(cells)) if max(cells.shape) <= MOST_TICKS else ():
         value = cells[row, column]
         look = {"color": "black" if image.norm(value) > 0.55 else "white", "ha": "center", "va": "center"}
         number = f"{value:.3f}" if abs(value) < 10 else text(value)

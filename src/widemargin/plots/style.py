@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,16 +44,23 @@ def features(X: Any, count: int, function: str) -> tuple[Array, list[str]]:
     return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64), [plain(name) for name in names]
 
 
-def like(X: Any, points: Array) -> Any:
-    """New points in the container that the model was fitted to."""
+def on_mesh(function: Callable[[Any], Any], X: Any, points: Array, count: int, padding: float) -> tuple[Any, Any]:
+    """A mesh around the points, and the function of its nodes, which it gets in the container that X came in."""
+    mesh = np.meshgrid(*(span(column, count, padding) for column in points.T))
+    nodes: Any = np.column_stack([each.ravel() for each in mesh])
     if hasattr(X, "columns"):
-        return type(X)(dict(zip(X.columns, points.T, strict=True)))
-    return sp.csr_array(points) if sp.issparse(X) else points
+        nodes = type(X)(dict(zip(X.columns, nodes.T, strict=True)))
+    try:
+        return mesh, function(sp.csr_array(nodes) if sp.issparse(X) else nodes)
+    except ValueError:
+        if not padding:
+            raise
+    return on_mesh(function, X, points, count, 0.0)  # a χ² kernel or a logarithm refuses what lies below zero
 
 
 def span(values: Array, count: int, padding: float) -> Array:
     low, high = values.min(), values.max()
-    room = padding * (high - low) or 1.0
+    room = padding * (high - low) if high > low else 1.0
     return np.linspace(low - room, high + room, count)
 
 

@@ -25,8 +25,7 @@ def plot_tube(model: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None 
     if getattr(model, "n_features_in_", None) == 1:
         points, (name,) = style.features(X, 1, "plot_tube")
         x = points[:, 0]
-        grid = style.span(x, RESOLUTION, 0.03)
-        curve = model.predict(style.like(X, grid[:, None]))
+        (grid,), curve = style.on_mesh(model.predict, X, points, RESOLUTION, 0.03)
     else:
         x, name = columns["target"] - columns["residual"], "prediction"
         grid = curve = style.span(x, 2, 0.03)

@@ -82,7 +82,7 @@ def natural_axes(estimator: Any, study: Study) -> dict[str, Axis]:
         if getattr(svm, "epsilon", 0) == 0.1:  # the default, which suits only targets of about unit size
             axes["epsilon"] = Axis([0.1 * unit], 1.0, math.inf, 0.0)
     if callable(kernel) or kernel in ("linear", "precomputed"):
-        strength = spread_in_feature_space(kernel, X)
+        strength = spread_in_feature_space(svm, kernel, X)
     else:
         strength, gamma = 1.0, scale_gamma(kernel, Table.of(X), weights)
         axes["gamma"] = Axis.around(power_of_two(gamma), 2, 1 if kernel == "poly" else 2)
@@ -100,11 +100,11 @@ def natural_axes(estimator: Any, study: Study) -> dict[str, Axis]:
     return {prefix + name: axes[name] for name in sorted(axes)}
 
 
-def spread_in_feature_space(kernel: Any, X: Any) -> float:
+def spread_in_feature_space(svm: Any, kernel: Any, X: Any) -> float:
     """The mean squared distance of a sample of the rows from its centre."""
     rows = np.arange(0, count_rows(X), sample_step(count_rows(X)))
     if kernel == "precomputed":
-        gram = X[np.ix_(rows, rows)]
+        gram = Sample(X, rows, None, {}).X(svm)
     elif callable(kernel):
         gram = evaluate(kernel, take_rows(X, rows), take_rows(X, rows))
     else:
@@ -149,4 +149,4 @@ def warn_of_edges(candidates: Sequence[dict[str, Any]], scores: Array, best: int
         message = (
             f"The best candidate is on the edge of the grid, where the score is still rising: {' and '.join(edges)}"
         )
-        warnings.warn(f"{message} value tried. Extend the grid that way.", GridEdgeWarning, stacklevel=2)
+        warnings.warn(f"{message} value tried. Extend the grid that way.", GridEdgeWarning, stacklevel=5)

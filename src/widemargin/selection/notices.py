@@ -35,6 +35,17 @@ def each_warning_once() -> Iterator[None]:
 
 
 @contextmanager
+def ignoring(**kind: Any) -> Iterator[None]:
+    """Drop warnings of a `category` or `message`. Only the main thread may, for the reason in `each_warning_once`."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", **kind)
+        yield
+
+
+@contextmanager
 def progress_of(fits: int, verbose: int) -> Iterator[Callable[[], Any]]:
     """Gives the function to call after each fit."""
     if not verbose:

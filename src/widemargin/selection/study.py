@@ -90,7 +90,10 @@ def take(values: Any, rows: Array) -> Any:
 def splits_of(cv: Any, X: Any, y: Any, params: dict[str, Any], shuffle: Array | None = None) -> list[Split]:
     """A splitter's splits as row numbers from zero, though it may give lists, masks or negative numbers."""
     numbers = np.arange(count_rows(X))
-    return [Split(numbers[train], numbers[test], shuffle) for train, test in cv.split(X, y, **params)]
+    splits = [Split(numbers[train], numbers[test], shuffle) for train, test in cv.split(X, y, **params)]
+    if not splits:
+        raise ValueError("No fits were performed. Was the CV iterator empty?")
+    return splits
 
 
 class Outcome(NamedTuple):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from widemargin.estimators.reporting import TrivialModelWarning
 from widemargin.kernels.custom import count_rows
 from widemargin.machine.arrays import Array
-from widemargin.selection.notices import progress_of
+from widemargin.selection.notices import ignoring, progress_of
 from widemargin.selection.scoring import Scoring
 from widemargin.selection.spreading import run_anywhere
 from widemargin.selection.study import Outcome, Split, Study
@@ -28,8 +28,8 @@ class Trials:
 
     def add(self, settings: Iterable[dict[str, Any]]) -> None:
         candidates, folds = list(settings), len(self.splits)
-        if not candidates or not folds:
-            raise ValueError("No fits were performed. Was the CV iterator empty? Were there no candidates?")
+        if not candidates:
+            raise ValueError("No fits were performed. Were there no candidates?")
         ruled_out = self.screen(candidates)
         kept = {c: place for place, c in enumerate(c for c in range(len(candidates)) if c not in ruled_out)}
         if self.search.verbose:
@@ -49,8 +49,10 @@ class Trials:
 
     def cross_validate(self, candidates: list[dict[str, Any]], splits: list[Split]) -> Outcomes:
         search = self.search
-        with warnings.catch_warnings(), progress_of(len(candidates) * len(splits), search.verbose) as advance:
-            warnings.simplefilter("ignore", TrivialModelWarning)  # any wide grid has such corners; the refit may warn
+        with (
+            ignoring(category=TrivialModelWarning),  # any wide grid has such corners; the refit may warn
+            progress_of(len(candidates) * len(splits), search.verbose) as advance,
+        ):
             units = plan(self.study, search.estimator, candidates, splits)
             return run_anywhere(self.study, units, search.n_jobs, advance, search.pre_dispatch)
 
@@ -92,9 +94,9 @@ class Trials:
         """In the form of `cv_results_`."""
         records = self.scoring.records(self.outcomes)
         more = {"mean_support_fraction": self.means([each.support_fraction for each in self.outcomes])}
-        with warnings.catch_warnings():
-            if not any(each.error for each in self.outcomes) and np.isfinite(scores_of(self.outcomes)).all():
-                warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")  # only the ruled out
+        is_sound = not any(each.error for each in self.outcomes) and np.isfinite(scores_of(self.outcomes)).all()
+        is_noisy = is_sound and self.search.max_support_fraction is not None  # the ruled out have no scores
+        with ignoring(message="One or more of the .* scores are non-finite") if is_noisy else nullcontext():
             return dict(self.search._format_results(self.candidates, len(self.splits), records, more))
 
 

@@ -50,8 +50,9 @@ def plan(study: Study, estimator: Any, settings: Sequence[dict[str, Any]], split
     def earlier_steps(c: int) -> Hashable:
         if not shares_work(study, candidates[c]):
             return c
-        last = prefix_of(candidates[c])
-        return fingerprint({name: value for name, value in settings[c].items() if not f"{name}__".startswith(last)})
+        last, kernel = prefix_of(candidates[c]), getattr(final_svm(candidates[c]), "kernel", None)
+        earlier = {name: value for name, value in settings[c].items() if not f"{name}__".startswith(last)}
+        return fingerprint(earlier), str(kernel) == "precomputed"  # whose folds have fewer columns too
 
     units = []
     places = np.cumsum([len(split.train) for split in splits]) // ROWS_IN_A_UNIT

@@ -78,11 +78,12 @@ def cross_val_score(
             return np.asarray(model_selection.cross_val_score(**arguments))
         X, y = indexable(on_host(X), on_host(y))
         splits = splits_of(check_cv(cv, y, classifier=is_classifier(estimator)), X, y, {"groups": groups})
-        judge = Scoring(check_scoring(estimator, scoring=scoring), error_score)
-        study = Study(X, y, judge, params or {}, raise_errors=error_score == "raise")
+        raises, scorers = error_score == "raise", {"score": check_scoring(estimator, scoring=scoring)}
+        judge = Scoring(check_scoring(estimator, scorers, raise_exc=raises), error_score)  # which must give a number
+        study = Study(X, y, judge, params or {}, raise_errors=raises)
         with progress_of(len(splits), verbose) as advance:
             outcomes = on_splits(study, estimator, splits, n_jobs, advance)
-        return np.array([record["test_scores"] for record in judge.records(outcomes)])
+        return np.array([record["test_scores"]["score"] for record in judge.records(outcomes)])
 
 
 @spreads_on_dask
@@ -173,7 +174,7 @@ def permutation_test_score(
             shuffle = _shuffle(rows, None if groups is None else np.asarray(groups), random) if permutation else rows
             return splits_of(cv, X, take(y, shuffle), {"groups": groups}, shuffle)
 
-        step = max(1, ROWS_IN_A_UNIT // (folds * len(rows)))
+        step = max(1, ROWS_IN_A_UNIT // max(1, folds * len(rows)))
         with progress_of(folds * (n_permutations + 1), verbose) as advance:
             for first in range(0, n_permutations + 1, step):
                 batch = [splits_under(each) for each in range(first, min(first + step, n_permutations + 1))]

@@ -56,12 +56,8 @@ class LeaveOneOut:
             finer = replace(self.fitter, control=replace(self.fitter.control, tol=FINER * control.tol))
             refined = finer.fit(form, tasks, self.fits.coef)
             self.fits = refined if refined.violation.max() <= control.tol else self.fits
-        self.model, self.bound, self.solved = (
-            assemble(kernel, data, tasks, self.fits).on(settings.device),
-            bounds(tasks, C),
-            0,
-        )
-        self.block = blocks_of(kernel, rows)
+        self.model = assemble(kernel, data, tasks, self.fits).on(settings.device)
+        self.bound, self.block, self.solved = bounds(tasks, C), blocks_of(kernel, rows), 0
         self.pair = tasks.spread(np.arange(len(tasks.sizes)))
         self.side = 2 * self.pair + (tasks.y < 0)
         self.fall = self.greatest_fall() if self.shortcuts else np.full(len(self.pair), np.inf)
