@@ -23,6 +23,7 @@ from scipy.stats import loguniform
 from sklearn import model_selection
 from sklearn.datasets import make_friedman1
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -36,6 +37,11 @@ RANDOM = {"C": loguniform(0.1, 100), "gamma": loguniform(0.003, 0.1)}
 
 def curve(rows):
     return make_friedman1(rows, noise=1, random_state=0)
+
+
+def documents(rows):
+    X, y = text(rows)
+    return [" ".join(f"w{word}" for word in row.indices) for row in X], y
 
 
 def grid_search(grid, search="GridSearchCV", **options):
@@ -108,6 +114,9 @@ CASES = {
     "cross_val_score, scaler, 150 rows": Case(partial(clusters, 150, 3), function("cross_val_score"), steps=(SCALER,)),
     "cross_val_score, scaler, 2,000 rows": Case(partial(table, 2000), function("cross_val_score"), steps=(SCALER,)),
     "cross_val_score, LinearSVC": Case(partial(table, 3000), function("cross_val_score"), "LinearSVC"),
+    "cross_val_score, tf-idf": Case(
+        partial(documents, 10_000), function("cross_val_score"), "LinearSVC", steps=(("words", TfidfVectorizer()),)
+    ),
     "permutations": Case(
         partial(table, 100, 5000), function("permutation_test_score"), parameters={"kernel": "linear"}
     ),
