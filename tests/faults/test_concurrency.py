@@ -97,7 +97,7 @@ enough = threading.Event()
 answers = [in_a_child() for _ in range(10)]
 enough.set()
 other.join()
-answers += joblib.Parallel(2, backend="multiprocessing")(joblib.delayed(answer)() for _ in range(2))
+answers += joblib.Parallel(2, multiprocessing.get_context("fork"))([joblib.delayed(answer)()] * 2)
 print(answers.count(answer()))
 """
 
