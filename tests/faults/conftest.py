@@ -36,7 +36,7 @@ def run(start):
     def run(script, *arguments, **variables):
         child = start(script, *arguments, **variables)
         printed, complaints = child.communicate(timeout=600)  # long enough to compile
-        assert (child.returncode, complaints) == (0, "")
+        assert (child.returncode, complaints) == (0, ""), complaints
         return printed.split()
 
     return run

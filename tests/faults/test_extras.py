@@ -1,8 +1,10 @@
 """An installation with none of the extras."""
 
 BARE = """
-import sys
-sys.modules.update(dict.fromkeys(["cupy", "dask", "distributed", "matplotlib", "pandas"]))
+from importlib.machinery import PathFinder
+find, missing = PathFinder.find_spec, {"cupy", "dask", "distributed", "matplotlib", "pandas"}
+PathFinder.find_spec = lambda name, *rest: None if name in missing else find(name, *rest)
+
 from widemargin import *
 from widemargin.cli.main import main
 from widemargin.plots import plot_worked_example
