@@ -42,15 +42,15 @@ def without_zeros(X: Array) -> Matrix:
     most = min(MOST_DENSITY * X.size, MOST_COPIED)
     if X.size < LARGE or np.mean(X[:: 1 + rows // GLANCE] != 0) * X.size > 1.2 * most:
         return X
-    frozen, counts = read_only(X), np.empty(rows, np.int64)
-    parallel_ranges(lambda *span: count_nonzeros(frozen, counts, *span), rows, width)
+    frozen, origin, counts = read_only(X), np.zeros(width, X.dtype), np.empty(rows, np.int64)
+    parallel_ranges(lambda *span: count_nonzeros(frozen, origin, counts, *span), rows, width)
     if (stored := int(counts.sum())) > most:
         return X
     from scipy.sparse import csr_array  # slow to import
 
     values, columns = np.empty(stored, X.dtype), np.empty(stored, np.int32)
     starts = np.append(0, counts.cumsum()).astype(np.int32)
-    parallel_ranges(lambda *span: copy_nonzeros(frozen, values, columns, starts, *span), rows, width)
+    parallel_ranges(lambda *span: copy_nonzeros(frozen, origin, values, columns, starts, *span), rows, width)
     return csr_array((values, columns, starts), shape=X.shape)
 
 
