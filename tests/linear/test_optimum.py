@@ -134,6 +134,14 @@ def test_a_far_start_leaves_no_rounding_in_the_certificate(loss, rows):
     assert_certified(model, X, y, objective, tol=1e-10)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_free_bias_under_a_wide_hard_margin(seed):
+    rng, y = np.random.default_rng(seed), np.arange(7) % 2
+    X = rng.normal(size=(7, 400)) + 5 * rng.normal(size=(5, 400))[np.arange(7) % 5]
+    objective = Objective("squared_hinge", C=1e6, free_bias=True)
+    assert_certified(fit(X, y, objective), X, y, objective)
+
+
 def test_a_free_bias_beside_long_wide_rows():
     X = 25 + np.random.default_rng(0).normal(size=(3, 320))
     objective = Objective("one_class", nu=1e-4)

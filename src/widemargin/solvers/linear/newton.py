@@ -26,7 +26,7 @@ NARROWING = (0.1, 0.25, 0.5)  # of the width, after an easy, a usual and a hard 
 DRIFT, FALL = 1e-11, 100  # they are renewed if that matters, once the objective has fallen by this factor
 AIM = 0.9  # of the allowed gap, for the slack
 NARROWEST = 1e-9  # beside a kink's first width
-SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # after so many steps this short, the width grows by this factor
+SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # once steps this short outnumber the rest by so many, the width grows
 SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of its strain or slack
 
 
@@ -88,7 +88,7 @@ class Schedule:
     def next_width(self, step: float, is_settled: bool, needed: float) -> float | None:
         """After a step. The slack must fall by the factor `needed`."""
         self.steps += 1
-        self.short_steps = self.short_steps + 1 if 0 < step < SHORT else 0
+        self.short_steps = self.short_steps + 1 if 0 < step < SHORT else max(self.short_steps - 1, 0)
         if self.short_steps >= TOO_MANY and not is_settled:
             factor = WIDENING
         elif is_settled and needed < 1 and self.sums.width > self.sums.true_width:

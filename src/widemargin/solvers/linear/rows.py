@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from llvmlite import ir
 
 from widemargin.machine.arrays import CACHE_LINE
 from widemargin.machine.vectors import (
@@ -15,7 +14,6 @@ from widemargin.machine.vectors import (
     Pointer,
     Value,
     builder,
-    call,
     constant,
     loop,
     minimum,
@@ -151,8 +149,7 @@ def add_to_columns(X: Rows, i: Value, factors: Pointer, W: Pointer, columns: Val
 
 def fetch(array: Pointer, entries: int) -> None:
     for offset in range(0, entries, CACHE_LINE // array.dtype.itemsize):
-        address = array.address(offset, ir.IntType(8))
-        call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))  # to read, to keep, as data
+        array.prefetch(offset)
 
 
 @staged()
