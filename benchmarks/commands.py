@@ -105,7 +105,7 @@ def provide(word):
 
 def original(name, *arguments):
     if name == "svm-grid":  # a Python script
-        return [sys.executable, shutil.which(name), *arguments]
+        return [sys.executable, shutil.which(name), "-svmtrain", shutil.which("svm-train"), *arguments]
     return [name, *["-m", "2000"] * (name == "svm-train"), *arguments]
 
 
