@@ -1,4 +1,4 @@
-"""Ctrl-C, as a real signal. Left alone, each of these calls would outlast its test's patience many times over."""
+"""Ctrl-C, as a real signal, in calls and commands that would otherwise go on for long."""
 
 import signal
 import time
