@@ -155,13 +155,9 @@ def fetch(array: Pointer, entries: int) -> None:
 @staged()
 def prefetch(X: Rows, i: Value) -> None:
     """Start to load the head of a row, which the processor cannot foresee when rows come in random order."""
-    if isinstance(X, DenseRows):
-        fetch(X.values + i * X.width, PREFETCHED_ENTRIES)
-        return
-    first, last = stored_span(X, i)
-    for k in loop(first, minimum(last, first + 4 * PREFETCHED_ENTRIES), PREFETCHED_ENTRIES):
-        fetch(X.values + k, PREFETCHED_ENTRIES)
-        fetch(X.columns + k, PREFETCHED_ENTRIES)
+    heads = [X.values + i * X.width] if isinstance(X, DenseRows) else [X.values + X.starts[i], X.columns + X.starts[i]]
+    for head in heads:
+        fetch(head, PREFETCHED_ENTRIES)
 
 
 @staged()
