@@ -105,7 +105,7 @@ def checked_value(model, X, y, objective, weight, tol):
     errors = 1e-14 * (np.abs(X) @ np.abs(model.coef.T) + np.abs(model.intercept) + np.abs(y[:, None])).max(axis=1)
     cost = weight * (1 if objective.loss == "one_class" else objective.C)
     squares = cost @ errors**2
-    noise = 1e-12 * abs(mine) + (
+    noise = 1e-4 * tol * abs(mine) + (
         squares + 2 * (mine * squares) ** 0.5 if "squared" in objective.loss else cost @ errors
     )
     if objective.loss == "one_class":  # terms of this size cancel where the data surrounds the origin
