@@ -25,7 +25,8 @@ from widemargin.kernels.stored import CachedKernel, MatrixKernel
 from widemargin.machine.arrays import Array
 from widemargin.machine.threads import parallel_map, thread_count
 from widemargin.solvers.control import NO_LIMIT, Control
-from widemargin.solvers.dual.blocks import COSTLY, WHOLE
+from widemargin.solvers.dual.blocks import COSTLY
+from widemargin.solvers.dual.loop import WHOLE
 from widemargin.training import calibration
 from widemargin.training.fitting import Fitter
 from widemargin.training.formulations import Formulation, NuTube, SoftMargin, Tube
