@@ -39,6 +39,12 @@ def text(rows, words=50_000, length=150):
     return normalize(X.log1p()), y
 
 
+def categories(rows):
+    """One-hot columns, standardised with the rest as a pipeline would."""
+    X, y = table(rows)
+    return scale(np.hstack([np.eye(12)[np.digitize(column, np.linspace(-2, 2, 11))] for column in X.T])), y
+
+
 def gram(rows):
     X, y = table(rows)
     return rbf_kernel(X), y
@@ -72,6 +78,7 @@ CASES = {
     "huge C": Case(partial(table, 5000, flip_y=0.1), {"C": 1e4, "gamma": 0.01}),
     "huge gamma": Case(partial(table, 5000), {"gamma": 10}),
     "sparse text": Case(partial(text, 3000), rows=500),
+    "standardised one-hot": Case(partial(categories, 5000)),
     "float32": Case(partial(table, 5000, dtype=np.float32)),
     "weights": Case(partial(table, 5000), weighted=True),
     "probability": Case(partial(table, 5000), {"probability": True}, method="predict_proba"),
