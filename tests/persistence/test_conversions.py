@@ -51,7 +51,8 @@ def test_the_twin_gives_the_probabilities_to_its_own_precision(classes):
 @pytest.mark.parametrize("classes", TARGETS)
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_onnx_predicts_the_same(name, classes):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it lags behind scikit-learn's releases
+    runtime = pytest.importorskip("onnxruntime")
     rows = X.astype(np.float32)
     # skl2onnx fails on any pipeline that ends in a LinearSVC, scikit-learn's own too.
     model = LinearSVC() if name == "LinearSVC" else make_pipeline(StandardScaler(), ESTIMATORS[name]())
