@@ -6,7 +6,7 @@ import sys
 
 PROGRAM = """
 import numpy as np, pytest
-from widemargin.machine.vectors import routine
+from widemargin.machine.staging import routine
 
 def copy_four(source, out, start):
     out[0] = source.vector(start, 4)

@@ -14,8 +14,8 @@ from widemargin.kernels.layouts import PLACE_BITS, Packed, Rows, Sparse, pack_pa
 from widemargin.kernels.sweep import Output, Parameters, sweep
 from widemargin.kernels.table import Table
 from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.staging import routine
 from widemargin.machine.threads import parallel_ranges
-from widemargin.machine.vectors import routine
 
 MOST_BUCKETS = 2**16
 NO_INDICES, NO_SUMS = np.empty(0, np.int64), np.empty(0)

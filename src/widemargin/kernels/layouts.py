@@ -13,20 +13,8 @@ import numpy as np
 
 from widemargin.kernels.functions import Measure
 from widemargin.machine import elementary
-from widemargin.machine.vectors import (
-    REGISTERS,
-    Cell,
-    Pointer,
-    Value,
-    constant,
-    lanes,
-    loop,
-    maximum,
-    minimum,
-    pair_products,
-    when,
-    where,
-)
+from widemargin.machine.staging import Cell, Pointer, loop, when
+from widemargin.machine.vectors import REGISTERS, Value, constant, lanes, maximum, minimum, pair_products, where
 
 PLACE_BITS = 11
 DEPTH = 1024  # dense features summed at a time, so that very wide rows stay in the cache

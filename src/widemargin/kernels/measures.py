@@ -16,8 +16,9 @@ from widemargin.kernels.table import Table
 from widemargin.machine import elementary
 from widemargin.machine.arrays import Array, aligned_empty, read_only
 from widemargin.machine.compiler import jit
+from widemargin.machine.staging import Pointer, loop, routine, when
 from widemargin.machine.threads import parallel_ranges
-from widemargin.machine.vectors import Pointer, Value, lanes, loop, routine, when, where
+from widemargin.machine.vectors import Value, lanes, where
 
 NEGLIGIBLE = 1e-24  # as float32, and times a multiplier, anything smaller would be subnormal and slow
 ROUNDINGS = 10  # of a value's own, once its weight, their product and a sum of four are rounded too

@@ -10,19 +10,8 @@ import numpy as np
 from widemargin.kernels.functions import Formula, KernelFunction
 from widemargin.kernels.layouts import Layout, Packed, Rows, add_postings, sum_panels
 from widemargin.machine import elementary
-from widemargin.machine.vectors import (
-    Cell,
-    Pointer,
-    Value,
-    constant,
-    lane_numbers,
-    lanes,
-    loop,
-    maximum,
-    minimum,
-    scratch,
-    where,
-)
+from widemargin.machine.staging import Cell, Pointer, loop, scratch
+from widemargin.machine.vectors import Value, constant, lane_numbers, lanes, maximum, minimum, where
 
 ROWS_SUMMED_TOGETHER = 4
 

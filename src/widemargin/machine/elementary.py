@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from widemargin.machine.vectors import Cell, Value, loop, maximum, minimum, where
+from widemargin.machine.staging import Cell, loop
+from widemargin.machine.vectors import Value, maximum, minimum, where
 
 __all__ = ["exp", "maximum", "power", "tanh"]
 

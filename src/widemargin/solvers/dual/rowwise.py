@@ -14,7 +14,8 @@ import numpy as np
 from widemargin.kernels.stored import Store
 from widemargin.machine.arrays import CACHE_LINE, Array
 from widemargin.machine.compiler import jit
-from widemargin.machine.vectors import Cell, Pointer, Value, constant, lanes, loop, maximum, staged, where
+from widemargin.machine.staging import Cell, Pointer, loop, staged
+from widemargin.machine.vectors import Value, constant, lanes, maximum, where
 from widemargin.solvers.dual.scans import FLAT, ArgMax
 from widemargin.solvers.dual.steps import take_step
 from widemargin.solvers.dual.survey import Active

@@ -4,19 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from widemargin.machine.vectors import (
-    Cell,
-    Pointer,
-    Value,
-    constant,
-    lane_numbers,
-    lanes,
-    loop,
-    maximum,
-    minimum,
-    staged,
-    where,
-)
+from widemargin.machine.staging import Cell, Pointer, loop, staged
+from widemargin.machine.vectors import Value, constant, lane_numbers, lanes, maximum, minimum, where
 
 FLAT = 1e-30  # stands for a curvature of zero or less
 

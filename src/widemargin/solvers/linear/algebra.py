@@ -14,7 +14,8 @@ import numpy as np
 
 from widemargin.machine.arrays import Array, aligned_empty
 from widemargin.machine.compiler import jit
-from widemargin.machine.vectors import REGISTERS, Cell, Operand, Pointer, Value, constant, lanes, loop, staged
+from widemargin.machine.staging import Cell, Pointer, loop, staged
+from widemargin.machine.vectors import REGISTERS, Operand, Value, constant, lanes
 
 LANES = lanes(np.float64)
 TILE_ROWS, TILE_VECTORS = REGISTERS // 4, 3

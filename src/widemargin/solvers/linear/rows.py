@@ -8,19 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from widemargin.machine.arrays import CACHE_LINE
-from widemargin.machine.vectors import (
-    INT32,
-    Cell,
-    Pointer,
-    Value,
-    builder,
-    constant,
-    loop,
-    minimum,
-    staged,
-    when,
-    where,
-)
+from widemargin.machine.staging import Cell, Pointer, loop, staged, when
+from widemargin.machine.vectors import INT32, Value, builder, constant, minimum, where
 from widemargin.solvers.linear.algebra import LANES, increase, over_span
 
 PREFETCHED_ENTRIES = 48
