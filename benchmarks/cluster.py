@@ -108,7 +108,7 @@ def main() -> int:
     parser.add_argument("--table")
     parser.add_argument("--target")
     options, totals = parser.parse_args(), meter()
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster, Client(cluster):
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster, Client(cluster):
         X, y = data(WARM_UP, options.table, options.target)
         timed(X, y), timed(da.from_array(X), y)
         ratios = [compare(*data(rows, options.table, options.target), totals) for rows in sorted(options.rows)]

@@ -88,6 +88,13 @@ def test_sparse_chunks(client, chunked, name):
     assert_same_optimum(found, expected, X)
 
 
+def test_sparse_rows_that_were_standardised(client, chunked):
+    rng = np.random.default_rng(0)
+    X = rng.random((700, 800)) * (rng.random((700, 800)) < 0.1) - rng.random(800)
+    y = np.arange(700) % 2
+    assert_same_optimum(SVC().fit(chunked(X), y), SVC().fit(X, y), X)
+
+
 def test_one_row_off_the_lattice_of_the_sample(client, chunked):
     rng = np.random.default_rng(0)
     X = rng.integers(1, 9, size=(2200, 64)).astype(float)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from widemargin.analysis import display
 from widemargin.machine.arrays import Array
 from widemargin.machine.extras import require
+from widemargin.machine.properties import cached_property
 
 ROLES = ("none", "free", "bounded")
 AT_BOUND = 1 - 1e-9  # the ν forms' bounds are worked out again, which rounds

@@ -33,7 +33,7 @@ class Recipe:
         return restored, (self.function, self.dtype, with_measure(self.encoding, None))
 
     def table(self, rows: Matrix) -> Table:
-        return Table.of(rows, sparse=self.encoding.layout.sparse)
+        return self.encoding.table(rows)
 
     def kernel(self, rows: Matrix) -> FusedKernel:
         encoded = self.encoding.encode(table := self.table(rows))

@@ -66,18 +66,14 @@ class KernelEstimator(VersionedState, Exportable, Estimator, metaclass=ABCMeta):
         return self._data(X, y, sample_weight)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, calibration_seed: int | None = None) -> tuple[Data, Trained]:
-        earlier = dict(vars(self))
-        try:
+        with self._kept_on_failure():
             data = self._training_data(X, y, sample_weight)
-            start = earlier.get("_model") if self.warm_start else None
+            start = vars(self).get("_model") if self.warm_start else None
             classes = len(getattr(self, "classes_", "12"))
             with controlled(self, classes * (classes - 1) // 2) as control:
                 trained = train(self._formulation(), data, self._settings(), control, start, calibration_seed)
                 if self.verbose:
                     control.progress.conclude(f"{type(self).__name__}: {summary(trained)}")
-        except BaseException:  # a fit that fails or is interrupted leaves the earlier model whole
-            self.__dict__ = earlier
-            raise
         self._adopt(trained.model, getattr(data.X, "shape", (len(data.weights),)))
         return data, trained
 

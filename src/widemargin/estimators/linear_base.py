@@ -69,17 +69,13 @@ class LinearEstimator(VersionedState, Exportable, Estimator):
     def _fitting(self, X: Any) -> Iterator[Matrix]:
         """The checked rows, for a fit that leaves the earlier model whole if it fails or is interrupted."""
         self._validate_params()
-        earlier = dict(vars(self))
-        try:
+        with self._kept_on_failure():
             if is_plain(X):
                 # Training's first pass finds NaN and infinity anyway, and a pass of their own is much of a quick fit.
                 check_rows(self, np.zeros((1, X.shape[1]), np.float32), fitting=True)
                 yield X
             else:
                 yield check_rows(self, X, fitting=True)
-        except BaseException:
-            self.__dict__ = earlier
-            raise
 
     def _train(self, X: Matrix, y: Array, objective: Objective, weights: Array, factors: Array | None = None) -> None:
         classes = 0 if factors is None else len(factors)

@@ -1,9 +1,11 @@
-"""How every estimator keeps its parameters."""
+"""How every estimator keeps its parameters, and its last fit."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -28,6 +30,16 @@ class Estimator(BaseEstimator):
             name: value for name, usual in self._defaults().items() if (value := getattr(self, name)) is not usual
         }
         validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
+
+    @contextmanager
+    def _kept_on_failure(self) -> Iterator[None]:
+        """A fit that fails or is interrupted leaves the earlier one whole."""
+        earlier = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = earlier
+            raise
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, unchanged, as scikit-learn requires."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from widemargin.formats.columns import csr, distinct, narrowed
 from widemargin.formats.files import FileName, open_input, shown
 from widemargin.formats.lines import LARGEST_INDEX, FormatError, Lines, Reader, refuse
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.properties import cached_property
 
 LARGEST_LABEL = 2**31 - 1
 SMALL_ARRAY = 2**22  # entries: filling so many takes less time than loading SciPy's sparse matrices

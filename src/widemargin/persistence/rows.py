@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ import scipy.sparse as sp
 
 from widemargin.formats.columns import with_width
 from widemargin.machine.arrays import Array, Matrix
+from widemargin.machine.properties import cached_property
 
 NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null", "none", "?")
 """What stands for an empty cell among numbers, in any letter case."""

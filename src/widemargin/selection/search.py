@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -33,17 +31,6 @@ from widemargin.selection.trials import Trials
 SUPPORT_CONSTRAINT = {"max_support_fraction": [Interval(Real, 0, 1, closed="right"), None]}
 
 
-@contextmanager
-def kept_on_failure(search: SharedSearch) -> Iterator[None]:
-    """A search that fails or is interrupted, also in its refit, leaves the earlier results whole."""
-    earlier = dict(vars(search))
-    try:
-        yield
-    except BaseException:
-        search.__dict__ = earlier
-        raise
-
-
 class SharedSearch(BaseSearchCV, Estimator):
     """What the two searches have in common. A subclass says which candidates to try."""
 
@@ -59,7 +46,7 @@ class SharedSearch(BaseSearchCV, Estimator):
         if final_svm(self.estimator) is None and is_special:
             option = "param_grid=None" if is_automatic else "max_support_fraction"
             raise ValueError(f"{option} needs one of widemargin's estimators, alone or last in sklearn's Pipeline.")
-        with kept_on_failure(self), each_warning_once():
+        with self._kept_on_failure(), each_warning_once():
             # Callbacks expect to be called around each single fit.
             if final_svm(self.estimator) is None or (getattr(self, "_skl_callbacks", None) and not is_special):
                 super().fit(X, y, **params)

@@ -11,7 +11,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -23,6 +22,7 @@ from widemargin.kernels.fused import FusedKernel
 from widemargin.kernels.measures import ResidentKernel
 from widemargin.kernels.stored import CachedKernel, MatrixKernel
 from widemargin.machine.arrays import Array
+from widemargin.machine.properties import cached_property
 from widemargin.machine.threads import parallel_map, thread_count
 from widemargin.solvers.control import NO_LIMIT, Control
 from widemargin.solvers.dual.blocks import COSTLY

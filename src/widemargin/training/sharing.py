@@ -14,11 +14,11 @@ from widemargin.kernels.table import Table
 from widemargin.machine import memory
 from widemargin.machine.arrays import Array
 from widemargin.machine.properties import cached_property
+from widemargin.training.fitting import POLISHED_ROWS
 from widemargin.training.sources import KernelChoice, Source, workspace_under
 from widemargin.training.train import Data, Settings
 
 LARGEST_STORE = 2**31  # bytes
-CACHED_ROWS = 512  # so few that their values stay in the processor's cache even as float64
 STORING = 4.0  # cycles to write a value, in both precisions
 READING = 1.0
 USED = 0.5  # about how much of the Gram matrix one fit computes
@@ -83,7 +83,7 @@ class SharedKernels:
             measures, is_last = Measures(kernel, self.table, self.classes), True
         if measures is None:
             return Source.of(kernel, self.table, self.classes, self.largest_task, cache_size)
-        kernels = measures.kernels(kernel, self.size > CACHED_ROWS, is_last)
+        kernels = measures.kernels(kernel, self.size > POLISHED_ROWS, is_last)
         ceiling = None if cache_size is None else memory.budget(cache_size)
         return Source(kernels, ceiling, workspace_under(ceiling))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from widemargin.machine.arrays import Array, Matrix, aligned_empty, read_only
 from widemargin.machine.compiler import jit
+from widemargin.machine.properties import cached_property
 from widemargin.machine.threads import parallel_map, stop_if_abandoned
 from widemargin.solvers.linear.algebra import LARGEST_MATRIX, add_gram, padded, zero_square
 from widemargin.solvers.linear.costs import Shape
@@ -144,7 +145,7 @@ class Design:
         """Xᵀ·weights. With several weights for each row, their sums share the pass and are laid end to end."""
         return self.summed(add_rows, weights, classes=len(weights) // self.n_rows)
 
-    @functools.cached_property
+    @cached_property
     def row_squares(self) -> Array:
         self.for_pieces(square_rows, out := np.empty(self.n_rows))
         return out
