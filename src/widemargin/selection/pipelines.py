@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,13 +13,15 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.parallel import Parallel, _get_threadpool_controller, delayed
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 
 from widemargin.selection.fits import SVMS
 from widemargin.selection.study import Part, Sample
 
 WORTH_A_PROCESS = 0.2  # seconds
 WORTH_BLAS_THREADS = 2**20  # entries of X
+thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 def final_svm(estimator: Any) -> Any:
@@ -55,7 +58,7 @@ def prepare(pipeline: Pipeline, part: Part) -> Prepared | None:
     # BLAS's threads spin long after a small call, on the cores that the SVMs need. Their limit is the whole process's.
     is_small = np.prod(getattr(part.train.source, "shape", np.inf)) < WORTH_BLAS_THREADS
     is_limited = is_small and threading.current_thread() is threading.main_thread()
-    with _get_threadpool_controller().limit(limits=1, user_api="blas") if is_limited else nullcontext():
+    with thread_pools().limit(limits=1, user_api="blas") if is_limited else nullcontext():
         began = time.perf_counter()
         try:
             front, train = fit_earlier_steps(pipeline, part.train)

@@ -11,7 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -40,6 +40,7 @@ Loss: TypeAlias = Literal[
     "one_class",
 ]
 Penalty: TypeAlias = Literal["l1", "l2"]
+PENALISED = {"l2": get_args(Loss), "l1": ("squared_hinge", "logistic")}
 
 LIBLINEAR_TYPES: dict[int, tuple[Loss, Penalty]] = {
     0: ("logistic", "l2"),
@@ -75,7 +76,7 @@ class Objective:
     free_bias: bool = False
 
     def __post_init__(self) -> None:
-        if (self.loss, self.penalty) not in LIBLINEAR_TYPES.values():
+        if self.loss not in PENALISED.get(self.penalty, ()):
             raise ValueError(f"The {self.loss} loss cannot be combined with the {self.penalty} penalty.")
         if self.free_bias and (self.bias <= 0 or self.loss == "crammer_singer"):
             raise ValueError("An unpenalised bias needs a positive bias feature, and a loss other than crammer_singer.")
