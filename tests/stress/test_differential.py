@@ -1,6 +1,6 @@
 """Random awkward problems. Each ends in an optimum that the reference confirms, or in a clear error or warning.
 
-STRESS_PROBLEMS sets how many there are, and STRESS_FIRST the first seed.
+STRESS_PROBLEMS sets how many there are, STRESS_FIRST the first seed, and STRESS_ROWS one size for them all.
 """
 
 import os
@@ -22,6 +22,7 @@ CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|
 
 def awkward_rows(rng):
     n = rng.choice([2, 3, 7, 30, 100, 270, 420, 700, 1500], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.07, 0.04, 0.01])
+    n = int(os.environ.get("STRESS_ROWS", n))
     d = rng.choice([1, 2, 5, 20, 100, 400], p=[0.22, 0.22, 0.23, 0.23, 0.08, 0.02])
     y = rng.permutation(n) % min(n, rng.choice([2, 2, 3, 5]))
     X = rng.normal(size=(n, d)) + rng.choice([0, 1, 5]) * rng.normal(size=(5, d))[y]
