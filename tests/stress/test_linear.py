@@ -126,6 +126,8 @@ def is_confirmed(model, X, y, objective, weight, tol):
     except cvxpy.SolverError:
         return False
     theirs = value(other, X, y, objective, weight)
+    if objective.loss == "one_class":  # at nu=1 any large offset is optimal, and the reference's cancels with rounding
+        noise += 1e-15 * weight.sum() * abs(other.intercept[0])
     assert model.certificates[0].dual <= theirs + noise
     return theirs <= mine + max(tol, 1e-6) * abs(mine) + noise
 
