@@ -6,7 +6,6 @@ travel by name, and a parameter that a state lacks takes its default.
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import asdict
 from typing import Any
 
@@ -60,7 +59,8 @@ class VersionedState:
 
 
 def default_parameters(kind: type) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(our_class(kind)).parameters.items()}
+    ours: Any = our_class(kind)
+    return dict(ours._defaults())
 
 
 def our_class(kind: type) -> type:
