@@ -29,6 +29,7 @@ from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 from widemargin.machine.interrupts import uninterrupted
+from widemargin.machine.pipeline import Pipeline
 
 if numba.config.DISABLE_JIT:
     raise ImportError("widemargin's solvers run only when compiled. Unset NUMBA_DISABLE_JIT.")
@@ -63,6 +64,7 @@ def jit(function: Any = None, /, *, reorder: bool = False, inline: bool = False,
             no_cfunc_wrapper=True,
             fastmath={"reassoc", "contract", "nsz"} if reorder else False,
             forceinline=inline,
+            pipeline_class=Pipeline,
             _nrt=allocates,
         )
         dispatcher._cache, dispatcher.compile = DiskCache(function), undisturbed()(dispatcher.compile)
@@ -90,7 +92,7 @@ def undisturbed() -> Iterator[None]:
 def helper(function: Function) -> Function:
     """Compile a function that allocates nothing and that only compiled code calls, which is far quicker."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(function, **options))
+    return cast(Function, numba.njit(function, pipeline_class=Pipeline, **options))
 
 
 def cache_folders() -> Iterator[Path]:

@@ -41,6 +41,11 @@ class Pointer:
     def __add__(self, offset: Operand) -> Pointer:
         return Pointer(builder.get().gep(self.code, [as_index(offset).code], inbounds=True), self.dtype, self.extent)
 
+    def view(self, dtype: DTypeLike) -> Pointer:
+        """The same bytes as another type."""
+        kind = ELEMENTS[np.dtype(dtype).name].as_pointer()
+        return Pointer(builder.get().bitcast(self.code, kind), dtype, self.extent)
+
     def unless(self, condition: Value, other: Pointer) -> Pointer:
         pairs = zip([other.code, *other.extent], [self.code, *self.extent], strict=True)
         code, *extent = (builder.get().select(condition.code, *pair) for pair in pairs)

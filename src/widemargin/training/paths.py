@@ -44,7 +44,7 @@ def fit_paths(fitter: Fitter, forms: Sequence[Formulation], tasks: Tasks) -> lis
         if isinstance(form := forms[n], SoftMargin | Tube | NuTube) and np.isfinite(form.C):
             before[n], latest[replace(form, C=1.0)] = latest.get(replace(form, C=1.0)), n
 
-    is_resident = isinstance(fitter.source.kernels.rough, ResidentKernel)
+    is_resident = isinstance(fitter.source.kernels.rough, ResidentKernel) and not repeats_a_row(tasks)
     chains = cut_into_chains(tasks) if is_resident else [tasks]
     steps: dict[tuple[int, int], Future[Reached | ValueError]] = {
         step: Future() for step in product(order, range(len(chains)))
@@ -76,6 +76,12 @@ def fit_paths(fitter: Fitter, forms: Sequence[Formulation], tasks: Tasks) -> lis
         return errors[0] if errors else Fits.joined([each.fits for each in results if isinstance(each, Reached)])
 
     return [gathered(n) for n in range(len(forms))]
+
+
+def repeats_a_row(tasks: Tasks) -> bool:
+    """As a bootstrap sample does, whose rows then cannot each have a place of their own in the matrix."""
+    keys = tasks.spread(np.arange(len(tasks.sizes))) * (tasks.rows.max() + 1) + tasks.rows
+    return not np.diff(np.sort(keys, kind="stable")).all()
 
 
 def cut_into_chains(tasks: Tasks) -> list[Tasks]:

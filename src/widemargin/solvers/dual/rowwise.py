@@ -1,226 +1,101 @@
-"""Sequential minimal optimisation on a Gram matrix that lies whole in memory.
+"""SMO on a float32 Gram matrix that lies whole in memory.
 
-There a row costs no more than reading it, so a step takes its two rows where they lie and keeps every residual up to
-date, with no working set to choose. Once few columns are still in play, their values are copied side by side.
-The values are float32 and the residuals float64, so the only error of a residual is the rounding of the values.
+There a row costs no more than reading it, so a problem is one block, whose steps take their rows where they lie.
+Once few rows are still in play, their values are copied side by side as they are needed. After each stretch of steps
+f is updated in float64, so its only error is the rounding of the values.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.kernels.stored import Store
-from widemargin.machine.arrays import CACHE_LINE, Array
-from widemargin.machine.compiler import jit
-from widemargin.machine.staging import Cell, Pointer, loop, staged
-from widemargin.machine.vectors import Value, constant, lanes, maximum, where
-from widemargin.solvers.dual.scans import FLAT, ArgMax
-from widemargin.solvers.dual.steps import take_step
-from widemargin.solvers.dual.survey import Active
+from widemargin.machine.arrays import Array, aligned_empty
+from widemargin.machine.compiler import as_int, helper, jit
+from widemargin.machine.vectors import lanes
+from widemargin.solvers.dual.blocks import WHOLE_REDUCTION, Workspace
+from widemargin.solvers.dual.descent import ABSENT, Job, descend, frame_of, set_lags, set_out
+from widemargin.solvers.dual.loop import Round
+from widemargin.solvers.dual.scans import DIAGONAL, STORED, VECTORS, Board, count_violators, put, sum_rows
+from widemargin.solvers.dual.survey import Active, Survey, take_survey
 
-STINT = 100  # steps between looks at how many columns are in play
+STINT = 100  # steps between looks at how many rows are in play
 NARROWER = 3  # times: what makes copying them pay
 WIDEST_TILE = 2048
-TILE_REDUCTION = 0.1  # of the violation, after which other columns have come into play, and many have left
-CHUNK = 2 * lanes(np.float32)  # columns swept at a time
-GROUP = 4  # rows added at a time
+TILE_REDUCTION = 0.1  # of the violation, after which other rows have come into play, and many have left
+IN_PLACE_REDUCTION = WHOLE_REDUCTION[4]
+CHUNK = 2 * lanes(np.float32)  # places swept at a time
 
 
-class Columns(NamedTuple):
-    """What a step sweeps. Column c's own row starts at `begins[c]`, or is not there yet if that is −1. In a row that
-    starts at r, column c is `values[r + c]`, or from `split` on, `values[r + c + jump]`.
+class Room(NamedTuple):
+    """One problem's working memory. Each array but the first two has an entry for each place of a board."""
 
-    A column may have no variable, or several: the `first`, and those that follow it. For each group, `rise` is the
-    highest target among those that can rise, and `fall` the lowest among those that can fall, both in float32.
-    """
-
-    values: Any
-    split: Any
-    jump: Any
-    begins: Any
-    diagonal: Any
-    f: Any
-    change: Any
-    first: Any
-    rise: Any
-    fall: Any
+    vectors: Array
+    tile: Array
+    chosen: Array
+    slot: Array
+    diagonal: Array
+    weight: Array
+    """The weight of the place's row that f is up to date with."""
+    in_play: Array
+    tile_chosen: Array
+    tile_slot: Array
+    changes: Array
+    sums: Array
 
 
-class Problem(NamedTuple):
-    """In its column, variable v is followed by `following[v − base]`, or by none if that is −1."""
-
-    active: Active
-    base: int
-    following: Array
-    groups: int
-
-
-def row_chunk(at: Columns, begin: Value, c: Value, count: int) -> Value:
-    chunk: Value = at.values.vector(begin + where(c < at.split, c, c + at.jump), count)
-    return chunk
-
-
-@staged("int64", "float64")
-def update_and_find_top(
-    at: Columns, rise: Pointer, i: Value, j: Value, step: Value, size: Value
-) -> tuple[Value, Value]:
-    """Apply the last step, whose rows start at i and j, and find the highest residual that can rise."""
-    top = ArgMax(np.dtype(np.float64))
-    for c in loop(0, size, n := top.count):
-        change = row_chunk(at, i, c, n).astype(np.float64) - row_chunk(at, j, c, n).astype(np.float64)
-        at.f[c] = f = at.f.vector(c, n) + change * step
-        top.offer(c, rise.vector(c, n).astype(np.float64) - f)
-    return top.result()
-
-
-@staged("int64", "float64")
-def find_partner(at: Columns, fall: Pointer, i: Value, top: Value, unit: Value, size: Value) -> tuple[Value, Value]:
-    """The best column to lower as column `i` rises, and the widest violation, in `unit`s, that `i` is part of."""
-    dtype, begin, own, scale = at.values.dtype, at.begins[i], at.diagonal[i], unit.like(1.0) / unit
-    best, flat = ArgMax(dtype), abs(own) * float(np.finfo(dtype).eps) + FLAT
-    widest = Cell(constant(0, dtype, best.count))
-    for c in loop(0, size, n := best.count):
-        gap = at.f.vector(c, n) - fall.vector(c, n).astype(np.float64) + top
-        slope = maximum((gap * scale).astype(dtype), 0.0)
-        curvature = maximum(at.diagonal.vector(c, n) + own - row_chunk(at, begin, c, n) * 2.0, flat)
-        best.offer(c, slope * slope / curvature)
-        widest.value = maximum(widest.value, slope)
-    return best.result()[0], widest.value.reduce(maximum)
-
-
-@staged()
-def add_rows(at: Columns, begins: Pointer, weights: Pointer, count: Value, size: Value) -> None:
-    for k in loop(0, count, GROUP):
-        for c in loop(0, size, n := CHUNK // 2):
-            f = at.f.vector(c, n)
-            for row in range(GROUP):
-                f = f + row_chunk(at, begins[k + row], c, n).astype(np.float64) * weights[k + row]
-            at.f[c] = f
-
-
-@jit(inline=True, allocates=False)
-def refresh(problem: Problem, at: Columns, c: int, g: int) -> tuple[int, int]:
-    """Work out a column's `rise` and `fall` for a group. Returns the variables that they come from."""
-    active, rise, fall, rising, falling, v = problem.active, -np.inf, np.inf, -1, -1, at.first[c]
-    while v >= 0:
-        if active.group[v] == g:
-            if active.beta[v] < active.hi[v] and active.target[v] > rise:
-                rise, rising = active.target[v], v
-            if active.beta[v] > active.lo[v] and active.target[v] < fall:
-                fall, falling = active.target[v], v
-        v = problem.following[v - problem.base]
-    at.rise[g, c], at.fall[g, c] = rise, fall
-    return rising, falling
+def solve_problems(store: Store, active: Active, survey: Survey, plan: Round, workspace: Workspace) -> Array:
+    """Bring each problem, none of which may have a row twice, to within its aim. Returns the steps taken."""
+    size, steps = len(store.position) + 4 * CHUNK, np.zeros(len(plan.problems), np.int64)
+    width = min(WIDEST_TILE, size // NARROWER + CHUNK, int(workspace.most_values**0.5)) & -CHUNK
+    memory = (aligned_empty(4 * VECTORS * size, np.uint8), workspace.values(width * width, store.values.dtype))
+    integers, reals = np.empty((5, size), np.int64), np.empty((4, size))
+    room = Room._make([*memory, *integers[:2], *reals[:2], *integers[2:], *reals[2:]])
+    solve_each(store, active, survey, plan.problems, plan.aim, plan.most_steps, steps, room, width)
+    return steps
 
 
 @jit(allocates=False)
-def descend(problem: Problem, at: Columns, whole: Columns, kept: Array, unit: float, aim: float, most: int) -> int:
-    """Take up to `most` steps towards `aim`, and say how many. Rows that `at` lacks are the `kept` ones of `whole`."""
-    active, size = problem.active, len(at.f)
-    zero: Any = np.int64(0)  # a plain 0 would have Numba compile what it is passed to a second time
-    filled = row_i = row_j = g = settled = taken = zero
-    step = 0.0
-    while True:
-        g = problem.groups - 1 - g  # two groups take turns
-        i, top = update_and_find_top(at, at.rise[g], row_i, row_j, step, size)
-        if taken >= most or settled == problem.groups:
-            return int(taken)
-        if at.begins[i] < 0:
-            filled = copy_row(whole, kept, at, i, filled)
-        j, violation = find_partner(at, at.fall[g], i, top, unit, size)
-        if violation * unit <= aim:
-            settled, step = settled + 1, 0.0
-            continue
-        if at.begins[j] < 0:
-            filled = copy_row(whole, kept, at, j, filled)
-        row_i, row_j = at.begins[i], at.begins[j]
-        up, down = refresh(problem, at, i, g)[0], refresh(problem, at, j, g)[1]
-        curvature = np.float64(at.diagonal[i]) + at.diagonal[j] - 2.0 * at.values[row_i + j + at.jump * (j >= at.split)]
-        step = take_step(active.beta, active.lo, active.hi, up, down, top - at.fall[g, j] + at.f[j], curvature)
-        for c, change in ((i, step), (j, -step)):
-            at.change[c] += change
-            refresh(problem, at, c, g)
-        settled, taken = 0, taken + 1
+def solve_each(
+    store: Store,
+    active: Active,
+    survey: Survey,
+    problems: Array,
+    aim: Array,
+    most_steps: Array,
+    steps: Array,
+    room: Room,
+    widest: int,
+) -> None:
+    for n, b in enumerate(problems):
+        whole, before = lay_out(store, active, b, room), -1
+        few = min(widest, whole.size // NARROWER)
+        while before < steps[n] < most_steps[n]:
+            take_survey(active, problems[n : n + 1], survey)
+            frame, before = frame_of(survey.top[b], survey.bottom[b]), steps[n]
+            if frame.unit <= aim[n]:
+                break
+            job = Job(whole, room.chosen[: whole.size], room.slot, frame)
+            count, goal = list_in_play(active, job, survey.top[b], survey.bottom[b], room), aim[n] / frame.unit
+            if count > few:
+                steps[n] += descend_in_place(active, job, room, few, 0.99 * goal, most_steps[n] - before)
+            else:
+                steps[n] += descend_in_tile(store, active, job, room, count, 0.9 * goal, most_steps[n] - before)
+            update_all_rows(active, job, room)
 
 
-@jit(allocates=False)
-def copy_row(whole: Columns, kept: Array, tile: Columns, c: int, filled: int) -> int:
-    begin, out = whole.begins[kept[c]], tile.values[filled:]
-    for k in range(len(tile.f)):
-        out[k] = whole.values[np.uint64(begin + kept[k] + whole.jump * (kept[k] >= whole.split))]
-    tile.begins[c] = filled
-    return filled + len(tile.f)
+@helper
+def weight_of(active: Active, row: int) -> float:
+    weight: float = active.beta[row << active.shift] + active.shift * active.beta[(row << active.shift) + active.shift]
+    return weight
 
 
-@jit
-def aligned(size: int) -> Array:
-    """Float32 numbers that start on a cache line."""
-    memory = np.empty(size + CACHE_LINE // 4, np.float32)
-    skip = -np.int64(memory.ctypes.data) % CACHE_LINE // 4
-    return memory[skip : skip + size]
-
-
-@jit
-def empty_columns(values: Array, split: int, jump: Any, size: int, begin: Any) -> Columns:
-    begins, first, change = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
-    f, single = aligned(2 * size).view(np.float64), aligned(5 * size).reshape(5, size)
-    for c in range(size):
-        begins[c], first[c], f[c], change[c], single[4, c] = begin, -1, 0, 0, 0
-        single[0, c], single[1, c], single[2, c], single[3, c] = -np.inf, -np.inf, np.inf, np.inf
-    return Columns(values, split, jump, begins, single[4], f, change, first, single[:2], single[2:4])
-
-
-@jit(allocates=False)
-def in_play(at: Columns, groups: int, kept: Array) -> tuple[float, int]:
-    """The violation, and how many columns have a part in some violating pair. Their numbers go in `kept`."""
-    top0 = top1 = -np.inf
-    bottom0 = bottom1 = np.inf
-    rise0, fall0, rise1, fall1, f = at.rise[0], at.fall[0], at.rise[groups - 1], at.fall[groups - 1], at.f
-    for c in range(len(f)):
-        top0, bottom0 = max(top0, rise0[c] - f[c]), min(bottom0, fall0[c] - f[c])
-        top1, bottom1 = max(top1, rise1[c] - f[c]), min(bottom1, fall1[c] - f[c])
-    count = 0
-    for c in range(len(f)):
-        kept[count] = c
-        first = (rise0[c] - f[c] > bottom0) | (fall0[c] - f[c] < top0)
-        count += first | (rise1[c] - f[c] > bottom1) | (fall1[c] - f[c] < top1)
-    return max(top0 - bottom0, top1 - bottom1), count
-
-
-@jit
-def descend_narrowly(
-    problem: Problem, whole: Columns, kept: Array, count: int, unit: float, aim: float, most: int
-) -> int:
-    """Step among the first `count` columns in `kept`, and then bring the others up to date."""
-    width = (count + CHUNK - 1) & -CHUNK
-    tile = empty_columns(aligned(width * width), width, np.int64(0), width, np.int64(-1))
-    for k in range(width):
-        c = kept[min(k, count - 1)]
-        kept[k] = c
-        tile.values[k] = 0  # the first sweep, which has no step to apply, reads it
-        if k < count:
-            tile.f[k], tile.diagonal[k], tile.first[k] = whole.f[c], whole.diagonal[c], whole.first[c]
-            for g in range(2):
-                tile.rise[g, k], tile.fall[g, k] = whole.rise[g, c], whole.fall[g, c]
-    taken, changed = descend(problem, tile, whole, kept, unit, aim, most), 0
-    begins, weights = np.empty(count + GROUP, np.int64), np.empty(count + GROUP)
-    for k in range(count + GROUP):
-        begins[k], weights[k] = whole.begins[kept[0]], 0.0
-    for k in range(count):
-        if tile.change[k] != 0:
-            begins[changed], weights[changed], changed = whole.begins[kept[k]], tile.change[k], changed + 1
-        for g in range(2):
-            whole.rise[g, kept[k]], whole.fall[g, kept[k]] = tile.rise[g, k], tile.fall[g, k]
-    add_rows(whole, begins, weights, changed, len(whole.f))
-    return taken
-
-
-@jit
-def lay_out(store: Store, active: Active, b: int, column: Array) -> tuple[Problem, Columns]:
-    """Sweep the one or two stretches of the matrix that hold a problem's rows. Each row's number goes in `column`."""
-    start, stop, shift = active.offsets[b], active.offsets[b + 1], active.shift
+@helper
+def lay_out(store: Store, active: Active, b: int, room: Room) -> Board:
+    """A board over the one or two stretches of the matrix that hold a problem's rows."""
+    start, stop = active.offsets[b], active.offsets[b + 1]
     segment = store.segment[active.rows[start]]
     low0 = low1 = len(store.position)
     high0 = high1 = 0
@@ -231,40 +106,84 @@ def lay_out(store: Store, active: Active, b: int, column: Array) -> tuple[Proble
         else:
             low1, high1 = min(low1, low), max(high1, low + CHUNK)
     split = high0 - low0
-    whole = empty_columns(store.values, split, low1 - high0, split + max(high1 - low1, 0), low0)
-    following, groups = np.empty((stop - start) << shift, np.int64), 1
+    size = split + max(high1 - low1, 0)
+    for k in range(size):
+        room.chosen[k], room.slot[k] = ABSENT, low0
     for r in range(start, stop):
         row = active.rows[r]
-        c = column[r] = store.position[row] - (low0 if store.segment[row] == segment else low1 - split)
-        whole.begins[c], whole.f[c] = store.slots[0, row] + low0, active.f[r]
-        whole.diagonal[c] = store.values[store.slots[0, row] + store.position[row]]
-        for v in range(r << shift, (r + 1) << shift):
-            following[v - (start << shift)], whole.first[c] = whole.first[c], v
-            groups = 2 if active.group[v] else groups
-    problem = Problem(active, start << shift, following, groups)
-    for r in range(start, stop):
-        for g in range(groups):
-            refresh(problem, whole, column[r], g)
-    return problem, whole
+        k = store.position[row] - (low0 if store.segment[row] == segment else low1 - split)
+        room.chosen[k], room.slot[k], room.weight[k] = r, store.slots[0, row] + low0, weight_of(active, r)
+        room.diagonal[k] = store.values[store.slots[0, row] + store.position[row]]
+    return Board(room.vectors, store.values.view(np.uint8), as_int(4), as_int(0), size, split, low1 - high0)
 
 
-@jit
-def solve_problems(store: Store, active: Active, problems: Array, aim: Array, most_steps: Array, steps: Array) -> None:
-    """Bring each problem to within its aim, in place, and note its `steps`."""
-    column = np.empty(len(active.rows), np.int64)
-    for job, b in enumerate(problems):
-        problem, whole = lay_out(store, active, b, column)
-        kept, taken = np.empty(len(whole.f) + 1, np.int64), 1
-        while taken > 0 and steps[job] < most_steps[job]:
-            left = most_steps[job] - steps[job]
-            violation, count = in_play(whole, problem.groups, kept)
-            if violation <= aim[job]:
-                break
-            if count > WIDEST_TILE or NARROWER * count > len(whole.f):
-                taken = descend(problem, whole, whole, kept, violation, 0.99 * aim[job], min(left, STINT))
-            else:
-                near = max(0.9 * aim[job], TILE_REDUCTION * violation)
-                taken = descend_narrowly(problem, whole, kept, count, violation, near, left)
-            steps[job] += taken
-        for r in range(active.offsets[b], active.offsets[b + 1]):
-            active.f[r] = whole.f[column[r]]
+@helper
+def list_in_play(active: Active, whole: Job, top: Array, bottom: Array, room: Room) -> int:
+    """List the places that have a part in some violating pair, and count them."""
+    count = 0
+    for k, row in enumerate(whole.chosen):
+        room.in_play[count], is_in_play = k, False
+        for v in range(row << active.shift, (row + (row != ABSENT)) << active.shift):
+            g, residual = active.group[v], active.target[v] - active.f[row]
+            is_in_play |= (active.beta[v] < active.hi[v]) & (residual > bottom[g])
+            is_in_play |= (active.beta[v] > active.lo[v]) & (residual < top[g])
+        count += is_in_play
+    return count
+
+
+@helper
+def descend_in_place(active: Active, job: Job, room: Room, few: int, goal: float, most: int) -> int:
+    """Step until the goal is met or `few` rows are left in play. Returns how many steps that took."""
+    set_out(active, job)
+    for k, row in enumerate(job.chosen):
+        if row != ABSENT:
+            put(job.board, DIAGONAL, k, room.diagonal[k])
+            set_lags(active, job, k, as_int(STORED))
+    steps = as_int(0)
+    while True:
+        limit = min(most, steps + STINT)
+        steps, levels, _ = descend(active, job, job.slot[0], max(goal, IN_PLACE_REDUCTION), steps, limit)
+        count = 0
+        for g in range(job.frame.groups):
+            count += count_violators(job.board, g, *levels[g])[0]
+        if steps < limit or steps == most or count <= few:
+            return steps
+
+
+@helper
+def descend_in_tile(store: Store, active: Active, whole: Job, room: Room, count: int, goal: float, most: int) -> int:
+    """Step among the first `count` places in play. Returns how many steps were taken."""
+    at, size, zero = whole.board, (count + CHUNK - 1) & -CHUNK, as_int(0)
+    board = Board(room.vectors, room.tile.view(np.uint8), at.itemsize, zero, size, size, zero)
+    job = Job(board, room.tile_chosen[:count], room.tile_slot, whole.frame)
+    for k in range(count):
+        job.chosen[k], job.slot[k] = whole.chosen[room.in_play[k]], ABSENT
+    set_out(active, job)
+    for k in range(count):
+        put(board, DIAGONAL, k, room.diagonal[room.in_play[k]])
+        set_lags(active, job, k, as_int(STORED))
+    steps = filled = wanted = zero
+    while wanted != ABSENT:
+        begin, out = whole.slot[room.in_play[wanted]], room.tile[filled:]
+        for k in range(count):
+            place = room.in_play[k]
+            out[k] = store.values[np.uint64(begin + place + at.jump * (place >= at.split))]
+        for k in range(count, size):
+            out[k] = 0
+        job.slot[wanted], filled = filled, filled + size
+        steps, _, wanted = descend(active, job, zero, max(goal, TILE_REDUCTION), steps, most)
+    return steps
+
+
+@helper
+def update_all_rows(active: Active, whole: Job, room: Room) -> None:
+    count, slots = 0, room.tile_slot
+    for k, row in enumerate(whole.chosen):
+        if row != ABSENT:
+            weight = weight_of(active, row)
+            slots[count], room.changes[count], room.weight[k] = whole.slot[k], weight - room.weight[k], weight
+            count += room.changes[count] != 0
+    sum_rows(whole.board, slots, room.changes, count, room.sums)
+    for k, row in enumerate(whole.chosen):
+        if row != ABSENT:
+            active.f[row] += room.sums[k]

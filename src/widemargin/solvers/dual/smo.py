@@ -1,8 +1,7 @@
-"""Sequential minimal optimisation on blocks of rows, whose kernel values are computed only when they are wanted.
+"""SMO on a batch of blocks, whose kernel values are computed only when they are wanted.
 
-A step raises the variable with the highest residual, and lowers the partner that gains the most by a second-order
-estimate (Fan, Chen and Lin, 2005). Only rows whose kernel values are *stored* may move. Once those have settled, the
-worst of the *waiting* rows are asked for, many at a time, so most rows of a block are never computed.
+Only rows whose kernel values are *stored* may move. Once those have settled, the worst of the *waiting* rows are asked
+for, many at a time, so most rows of a block are never computed.
 """
 
 from __future__ import annotations
@@ -13,149 +12,122 @@ from widemargin.kernels.base import Kernel, Spans, Tiles, padded, running_total
 from widemargin.machine.arrays import Array, aligned_empty
 from widemargin.machine.compiler import as_int, helper, jit
 from widemargin.machine.threads import parallel_ranges, stop_if_abandoned
-from widemargin.solvers.dual.scans import find_partner, update_and_find_top
+from widemargin.solvers.dual.descent import Job, descend, frame_of
+from widemargin.solvers.dual.scans import VECTORS, Board, sum_rows
 from widemargin.solvers.dual.selection import Blocks, change_of
-from widemargin.solvers.dual.steps import take_step
 from widemargin.solvers.dual.survey import Active, Survey
-from widemargin.solvers.dual.waiting import (
-    CANDIDATES,
-    EAGER,
-    FALL,
-    RISE,
-    STORED,
-    Job,
-    Levels,
-    Work,
-    ask_for_rows,
-    best_variable,
-    set_barred,
-    take_in,
-)
+from widemargin.solvers.dual.waiting import CANDIDATES, EAGER, ask_for_rows, take_in
 
 SETTLED = 0.4  # of the block's violation: stored rows are solved this far before more are asked for
 PATIENCE = 3.0  # steps for each stored row, and more if its values were costly, before shrinking is worth a new round
 VALUES_BETWEEN_RETURNS = 2**27  # so that Ctrl-C is seen
 
+# The rows of a table with a column for each job: where its places start and how many there are, where the list of
+# those wanted stops, where in the tiles their values are to go, and how many rows are stored.
+START, SIZE, STOP, NEXT_SLOT, HAVE = range(5)
+# And of one with a column for each place: where its values begin, and the places that are wanted, with their rows.
+SLOT, WANTED, REQUESTED = range(3)
+
 
 def solve_blocks(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, values: Array) -> None:
     """Solve in place, and update the blocks' own residuals. `values` has room for every tile but perhaps the last."""
-    jobs, stride = len(blocks.sizes), padded(blocks.sizes, kernel.dtype)
-    start, tiles = running_total(stride), Tiles(values, running_total(stride * blocks.sizes)[:-1], stride)
-    size = int(start[-1])
-    vectors = aligned_empty(10 * size, kernel.dtype).reshape(10, size)
-    slot, wanted, rows = np.empty((3, size), np.int64)
-    requests, barred = Spans(rows, start[:-1], start[:-1].copy()), vectors[2:].reshape(2, 2, 2, size)
-    work = Work(
-        start, vectors[0], vectors[1], barred, slot, wanted, requests, tiles, np.zeros(jobs, np.int64), np.ones(jobs)
-    )
+    count, stride = len(blocks.sizes), padded(blocks.sizes, kernel.dtype)
+    start, tile_start = running_total(stride), running_total(stride * blocks.sizes)
+    jobs, size = np.array([start[:-1], stride, start[:-1], tile_start[:-1], 0 * stride]), int(start[-1])
+    places, goals, itemsize = np.empty((3, size), np.int64), np.ones(count), kernel.dtype.itemsize
+    memory = (aligned_empty(VECTORS * size * itemsize, np.uint8), values.view(np.uint8), itemsize)
+    requests, tiles = Spans(places[REQUESTED], jobs[START], jobs[STOP]), Tiles(values, jobs[NEXT_SLOT], stride)
     packed = kernel.pack(Spans(blocks.rows, blocks.first, blocks.first + blocks.sizes))
     patience, room = PATIENCE + kernel.cycles / 2, int(stride.max()) + CANDIDATES
+    levels = (survey.top, survey.bottom, survey.free)
 
     def advance(first: int, last: int) -> bool:
-        lanes = (np.empty((2, room), kernel.dtype), np.empty((2, room), np.int64))
-        return advance_jobs(active, survey.top, survey.bottom, survey.free, blocks, work, patience, *lanes, first, last)
+        scratch = (np.empty((2, room)), np.empty((2, room), np.int64))
+        return advance_jobs(active, blocks, *levels, *memory, jobs, places, goals, *scratch, patience, first, last)
 
-    while any(parallel_ranges(advance, jobs, 100 * size / jobs)):
+    while any(parallel_ranges(advance, count, 100 * size / count)):
         stop_if_abandoned()
         kernel.fill(requests, packed, tiles)
-    parallel_ranges(lambda *part: update_own_rows(active, blocks, work, np.empty(room), *part), jobs, room**2 / 10)
 
 
 @jit(allocates=False)
 def advance_jobs(
     active: Active,
+    blocks: Blocks,
     tops: Array,
     bottoms: Array,
     free: Array,
-    blocks: Blocks,
-    work: Work,
+    vectors: Array,
+    values: Array,
+    itemsize: int,
+    jobs: Array,
+    places: Array,
+    goals: Array,
+    reals: Array,
+    integers: Array,
     patience: float,
-    lane_values: Array,
-    lane_places: Array,
     first_job: int,
     last_job: int,
 ) -> bool:
     """Take in the rows that were wanted, and take steps until more are. Returns whether any job is unfinished.
 
+    A job's goal is the violation among stored rows at which to look for more, and negative once it is finished.
     A block that most rows sit out is given up after `patience` steps for each stored or free row, to be shrunk.
     """
     unfinished = False
     for n in range(first_job, last_job):
-        if work.goal[n] < 0:
+        if goals[n] < 0:
             continue
-        b, count, start = blocks.problems[n], blocks.sizes[n], work.start[n]
-        top, bottom, size = tops[b], bottoms[b], work.start[n + 1] - start
-        groups = 1 + (top[1] > -np.inf or bottom[1] < np.inf)
-        centres = (top[0] if top[0] > -np.inf else bottom[0], top[1] if top[1] > -np.inf else bottom[1])
-        unit = max(top[0] - bottom[0], top[1] - bottom[1])
-        job = Job(n, blocks.chosen[blocks.first[n] : blocks.first[n] + count], start, size, groups, centres, unit)
+        b, first, count, start, size = (
+            blocks.problems[n],
+            blocks.first[n],
+            blocks.sizes[n],
+            jobs[START, n],
+            jobs[SIZE, n],
+        )
+        board = Board(vectors, values, itemsize, VECTORS * start, size, size, as_int(0))
+        job = Job(board, blocks.chosen[first : first + count], places[SLOT][start:], frame_of(tops[b], bottoms[b]))
+        wanted, arrived = places[WANTED][start:], jobs[STOP, n] - start
+        take_in(active, job, wanted, arrived, jobs[HAVE, n], jobs[NEXT_SLOT, n])
+        have = jobs[HAVE, n] = jobs[HAVE, n] + arrived
+        slot = jobs[NEXT_SLOT, n] = jobs[NEXT_SLOT, n] + arrived * size
 
-        have, steps, most_steps = take_in(active, work, job), blocks.steps[n], blocks.most_steps[n]
-        busy = max(have, as_int(free[b, 0] + free[b, 1]))
+        steps, most_steps, busy = blocks.steps[n], blocks.most_steps[n], max(have, as_int(free[b, 0] + free[b, 1]))
         if count > max(2 * busy, EAGER):
             is_whole = count == active.offsets[b + 1] - active.offsets[b]
             most_steps = min(most_steps, as_int(patience * (busy + 64) * (1 if is_whole else 3)))
-        limit, tolerance = min(most_steps, steps + VALUES_BETWEEN_RETURNS // size), blocks.tolerance[n] / unit
-        wanted = count if have == 0 and count <= EAGER else 0
-        while wanted == 0:
-            steps, levels = descend(active, work, job, steps, limit)
-            wanted, violation = ask_for_rows(work, job, levels, tolerance, lane_values, lane_places)
-            goal, room = max(tolerance, SETTLED * violation), (len(work.tiles.values) - work.tiles.start[n]) // size
-            is_full, wanted = wanted > room == 0, min(wanted, room)
-            is_stuck = wanted == 0 and goal >= work.goal[n] and steps < limit
+        limit, tolerance = min(most_steps, steps + VALUES_BETWEEN_RETURNS // size), blocks.tolerance[n] / job.frame.unit
+        asked, levels = count if have == 0 and count <= EAGER else 0, ((-np.inf, np.inf), (-np.inf, np.inf))
+        while asked == 0:
+            if have:
+                steps, levels, _ = descend(active, job, slot - size, goals[n], steps, limit)
+            asked, violation = ask_for_rows(job, have, levels, tolerance, wanted, reals, integers)
+            goal, room = max(tolerance, SETTLED * violation), (len(values) // itemsize - slot) // size
+            is_full, asked = asked > room == 0, min(asked, room)
+            is_stuck = asked == 0 and goal >= goals[n] and steps < limit
             if not violation > tolerance or is_full or is_stuck or steps >= most_steps:
-                goal, wanted = -1.0, 0
-            work.goal[n] = goal
+                update_own_rows(active, blocks, first, job, integers[0], reals[0], reals[1])
+                goal, asked = -1.0, 0
+            goals[n] = goal
             if goal < 0 or steps >= limit:
                 break
 
-        for k in range(wanted):
-            work.requests.rows[start + k] = active.rows[job.chosen[work.wanted[start + k]]]
-        work.requests.stop[n], blocks.steps[n] = start + wanted, steps
-        unfinished |= work.goal[n] >= 0
+        for k in range(asked):
+            places[REQUESTED, start + k] = blocks.rows[first + wanted[k]]
+        jobs[STOP, n], blocks.steps[n] = start + asked, steps
+        unfinished |= goals[n] >= 0
     return unfinished
 
 
 @helper
-def descend(active: Active, work: Work, job: Job, steps: int, limit: int) -> tuple[int, Levels]:
-    """Step among the stored rows until they meet the job's goal, or `steps` reaches `limit`."""
-    start, size, unit, stored, values = job.start, job.size, job.unit, work.barred[STORED], work.tiles.values
-    residual, diagonal, slot = work.residual[start:], work.diagonal[start:], work.slot[start:]
-    g = settled = as_int(0)
-    row_i = row_j = work.tiles.start[job.number] - size
-    step, levels = 0.0, ((-np.inf, np.inf), (-np.inf, np.inf))
-    while work.stored_count[job.number] and settled < job.groups:
-        g = job.groups - 1 - g  # two groups take turns
-        i, highest = update_and_find_top(residual, stored[g, RISE, start:], values, row_i, row_j, step / unit, size)
-        row_i = slot[i] if highest > -np.inf else row_j
-        j, lowest = find_partner(residual, stored[g, FALL, start:], diagonal, values, row_i, i, highest, size)
-        levels = ((highest, lowest), levels[1]) if g == 0 else (levels[0], (highest, lowest))
-        slope = highest - (residual[j] + stored[g, FALL, start + j])
-        if highest - lowest <= work.goal[job.number] or steps >= limit or not slope > 0:
-            settled, step = settled + 1, 0.0
-            continue
-        row_j, curvature = slot[j], np.float64(diagonal[i]) + diagonal[j] - 2.0 * values[row_i + j]
-        up = best_variable(active, job.chosen[i], g, as_int(RISE))
-        down = best_variable(active, job.chosen[j], g, as_int(FALL))
-        step = take_step(active.beta, active.lo, active.hi, up, down, slope * unit, curvature)
-        for k in (i, j):
-            set_barred(active, job, k, g, stored)
-        settled, steps = 0, steps + 1
-    return steps, levels
-
-
-@jit(allocates=False)
-def update_own_rows(active: Active, blocks: Blocks, work: Work, sums: Array, first_job: int, last_job: int) -> None:
+def update_own_rows(
+    active: Active, blocks: Blocks, first: int, job: Job, slots: Array, changes: Array, sums: Array
+) -> None:
     """The running residuals have drifted by rounding, so f is updated from the stored values, in float64."""
-    for job in range(first_job, last_job):
-        first, count = blocks.first[job], blocks.sizes[job]
-        for k in range(count):
-            sums[k] = 0
-        for i in range(count):
-            change = change_of(active, blocks, first + i)
-            if change != 0:
-                row = work.tiles.values[work.slot[work.start[job] + i] :]
-                for k in range(count):
-                    sums[k] += change * row[k]
-        for k in range(count):
-            active.f[blocks.chosen[first + k]] += sums[k]
+    count = 0
+    for k in range(len(job.chosen)):
+        slots[count], changes[count] = job.slot[k], change_of(active, blocks, first + k)
+        count += changes[count] != 0
+    sum_rows(job.board, slots, changes, count, sums)
+    for k in range(len(job.chosen)):
+        active.f[job.chosen[k]] += sums[k]
