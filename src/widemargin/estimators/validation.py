@@ -56,9 +56,9 @@ def check_column(estimator: Any, y: Any, rows: int) -> Array:
 def check_targets(estimator: Any, y: Any, rows: int) -> Array:
     """A regressor's targets, in float64."""
     targets = check_column(estimator, y, rows)
-    if targets.dtype != np.float64 or not np.isfinite(targets).all():
+    if not (np.can_cast(targets.dtype, np.float64) and np.isfinite(targets).all()):
         targets = check_array(targets, ensure_2d=False, dtype=np.float64, input_name="y")
-    return targets
+    return targets.astype(np.float64, copy=False)
 
 
 def check_weights(sample_weight: Any, rows: int) -> Array:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.kernels.base import Kernels
-from widemargin.kernels.built_in import FLOAT32_RANGE
 from widemargin.kernels.measures import ResidentKernel
 from widemargin.machine.arrays import Array
 from widemargin.solvers.dual import rowwise
@@ -23,7 +22,7 @@ MARGIN_REDUCTION = 0.03  # of the violation in one round, where the aim follows 
 
 
 class ResidentState(MemoryState):
-    """Steps on whole rows of a rough `ResidentKernel`. `known` is the start's f, with a bound on each value's error."""
+    """Steps on whole rows of a `ResidentKernel`. `known` is the start's f, with a bound on each value's error."""
 
     def __init__(
         self, kernels: Kernels, duals: Duals, workspace: Workspace, known: tuple[Array, Array] | None = None
@@ -33,17 +32,15 @@ class ResidentState(MemoryState):
         )
         self.tolerated = np.zeros(len(self.error))
         """Error that is no longer counted in `error`, because `tol` holds in spite of it."""
-        self.has_huge_targets = np.abs(duals.target).max() > FLOAT32_RANGE
         if known:
             self.active.beta[:], self.active.f[:], self.error[:] = duals.beta.reshape(-1), *known
 
     def advance(self, plan: Round) -> Outcome:
-        """Whatever is left for float64 to do is done by blocks."""
         kernel, problems, starts = self.kernel, plan.problems, self.active.offsets[:-1]
-        if kernel is self.kernels.exact or not isinstance(kernel, ResidentKernel) or self.has_huge_targets:
+        if plan.basis.any() or not isinstance(kernel, ResidentKernel):
             return super().advance(plan)
         is_hopeful = 2 * np.maximum.reduceat(self.error, starts)[problems] < (1 - OVERSHOOT) * plan.aim
-        aim = plan.aim * np.where(is_hopeful, OVERSHOOT, 0.95)
+        aim = plan.aim * np.where(is_hopeful & (kernel is self.kernels.rough), OVERSHOOT, 0.95)
         aim = np.maximum(aim, self.by_margin * MARGIN_REDUCTION * self.latest.violation[problems])
         most = np.minimum(plan.most_steps, np.minimum(STEPS_PER_ROW * self.sizes[problems], MOST_STEPS))
         before, plan = self.weights, plan._replace(aim=aim, most_steps=most)

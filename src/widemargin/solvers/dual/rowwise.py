@@ -1,4 +1,4 @@
-"""SMO on a float32 Gram matrix that lies whole in memory.
+"""SMO on a Gram matrix that lies whole in memory.
 
 There a row costs no more than reading it, so a problem is one block, whose steps take their rows where they lie.
 Once few rows are still in play, their values are copied side by side as they are needed. After each stretch of steps
@@ -11,22 +11,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.kernels.base import padded
 from widemargin.kernels.stored import Store
 from widemargin.machine.arrays import Array, aligned_empty
 from widemargin.machine.compiler import as_int, helper, jit
-from widemargin.machine.vectors import lanes
+from widemargin.machine.vectors import VECTOR_BYTES
 from widemargin.solvers.dual.blocks import WHOLE_REDUCTION, Workspace
 from widemargin.solvers.dual.descent import ABSENT, Job, descend, frame_of, set_lags, set_out
 from widemargin.solvers.dual.loop import Round
-from widemargin.solvers.dual.scans import DIAGONAL, STORED, VECTORS, Board, count_violators, put, sum_rows
+from widemargin.solvers.dual.scans import (
+    DIAGONAL,
+    STORED,
+    VECTORS,
+    Board,
+    copy_row,
+    count_violators,
+    kernel_value,
+    put,
+    sum_rows,
+)
 from widemargin.solvers.dual.survey import Active, Survey, take_survey
 
 STINT = 100  # steps between looks at how many rows are in play
 NARROWER = 3  # times: what makes copying them pay
 WIDEST_TILE = 2048
-TILE_REDUCTION = 0.1  # of the violation, after which other rows have come into play, and many have left
+TILE_REDUCTION = 0.03  # of the violation, after which other rows have come into play, and many have left
 IN_PLACE_REDUCTION = WHOLE_REDUCTION[4]
-CHUNK = 2 * lanes(np.float32)  # places swept at a time
+CHUNK_BYTES = 2 * VECTOR_BYTES  # swept at a time
 
 
 class Room(NamedTuple):
@@ -36,30 +47,35 @@ class Room(NamedTuple):
     tile: Array
     chosen: Array
     slot: Array
-    diagonal: Array
-    weight: Array
-    """The weight of the place's row that f is up to date with."""
     in_play: Array
     tile_chosen: Array
     tile_slot: Array
+    offsets: Array
+    """Of the tile's places, from the beginning of a row of the matrix."""
+    diagonal: Array
+    weight: Array
+    """The weight of the place's row that f is up to date with."""
     changes: Array
     sums: Array
 
 
 def solve_problems(store: Store, active: Active, survey: Survey, plan: Round, workspace: Workspace) -> Array:
     """Bring each problem, none of which may have a row twice, to within its aim. Returns the steps taken."""
-    size, steps = len(store.position) + 4 * CHUNK, np.zeros(len(plan.problems), np.int64)
-    width = min(WIDEST_TILE, size // NARROWER + CHUNK, int(workspace.most_values**0.5)) & -CHUNK
-    memory = (aligned_empty(4 * VECTORS * size, np.uint8), workspace.values(width * width, store.values.dtype))
-    integers, reals = np.empty((5, size), np.int64), np.empty((4, size))
-    room = Room._make([*memory, *integers[:2], *reals[:2], *integers[2:], *reals[2:]])
-    solve_each(store, active, survey, plan.problems, plan.aim, plan.most_steps, steps, room, width)
+    dtype, steps = store.values.dtype, np.zeros(len(plan.problems), np.int64)
+    size = len(store.position) + 4 * padded(1, dtype)
+    widest = min(WIDEST_TILE, size // NARROWER, int(workspace.most_values**0.5) & -32)
+    tile = workspace.values(padded(widest, dtype) ** 2, dtype).view(np.uint8)
+    vectors, integers = aligned_empty(VECTORS * size * dtype.itemsize, np.uint8), np.empty((6, size), np.int64)
+    room = Room._make([vectors, tile, *integers, *np.empty((4, size))])
+    store = store._replace(values=store.values.view(np.uint8))
+    solve_each(store, dtype.itemsize, active, survey, *plan[:3], steps, room, widest)
     return steps
 
 
 @jit(allocates=False)
 def solve_each(
     store: Store,
+    itemsize: int,
     active: Active,
     survey: Survey,
     problems: Array,
@@ -70,7 +86,7 @@ def solve_each(
     widest: int,
 ) -> None:
     for n, b in enumerate(problems):
-        whole, before = lay_out(store, active, b, room), -1
+        whole, before = lay_out(store, itemsize, active, b, room), -1
         few = min(widest, whole.size // NARROWER)
         while before < steps[n] < most_steps[n]:
             take_survey(active, problems[n : n + 1], survey)
@@ -82,7 +98,7 @@ def solve_each(
             if count > few:
                 steps[n] += descend_in_place(active, job, room, few, 0.99 * goal, most_steps[n] - before)
             else:
-                steps[n] += descend_in_tile(store, active, job, room, count, 0.9 * goal, most_steps[n] - before)
+                steps[n] += descend_in_tile(active, job, room, count, 0.9 * goal, most_steps[n] - before)
             update_all_rows(active, job, room)
 
 
@@ -93,28 +109,28 @@ def weight_of(active: Active, row: int) -> float:
 
 
 @helper
-def lay_out(store: Store, active: Active, b: int, room: Room) -> Board:
+def lay_out(store: Store, itemsize: int, active: Active, b: int, room: Room) -> Board:
     """A board over the one or two stretches of the matrix that hold a problem's rows."""
-    start, stop = active.offsets[b], active.offsets[b + 1]
+    start, stop, chunk = active.offsets[b], active.offsets[b + 1], CHUNK_BYTES // itemsize
     segment = store.segment[active.rows[start]]
     low0 = low1 = len(store.position)
     high0 = high1 = 0
     for row in active.rows[start:stop]:
-        low = store.position[row] & -CHUNK
+        low = store.position[row] & -chunk
         if store.segment[row] == segment:
-            low0, high0 = min(low0, low), max(high0, low + CHUNK)
+            low0, high0 = min(low0, low), max(high0, low + chunk)
         else:
-            low1, high1 = min(low1, low), max(high1, low + CHUNK)
+            low1, high1 = min(low1, low), max(high1, low + chunk)
     split = high0 - low0
-    size = split + max(high1 - low1, 0)
-    for k in range(size):
+    board = Board(room.vectors, store.values, itemsize, as_int(0), split + max(high1 - low1, 0), split, low1 - high0)
+    for k in range(board.size):
         room.chosen[k], room.slot[k] = ABSENT, low0
     for r in range(start, stop):
         row = active.rows[r]
         k = store.position[row] - (low0 if store.segment[row] == segment else low1 - split)
         room.chosen[k], room.slot[k], room.weight[k] = r, store.slots[0, row] + low0, weight_of(active, r)
-        room.diagonal[k] = store.values[store.slots[0, row] + store.position[row]]
-    return Board(room.vectors, store.values.view(np.uint8), as_int(4), as_int(0), size, split, low1 - high0)
+        room.diagonal[k] = kernel_value(board, room.slot[k], k)[0]
+    return board
 
 
 @helper
@@ -151,25 +167,23 @@ def descend_in_place(active: Active, job: Job, room: Room, few: int, goal: float
 
 
 @helper
-def descend_in_tile(store: Store, active: Active, whole: Job, room: Room, count: int, goal: float, most: int) -> int:
+def descend_in_tile(active: Active, whole: Job, room: Room, count: int, goal: float, most: int) -> int:
     """Step among the first `count` places in play. Returns how many steps were taken."""
-    at, size, zero = whole.board, (count + CHUNK - 1) & -CHUNK, as_int(0)
-    board = Board(room.vectors, room.tile.view(np.uint8), at.itemsize, zero, size, size, zero)
+    matrix, zero, chunk = whole.board, as_int(0), CHUNK_BYTES // whole.board.itemsize
+    size = (count + chunk - 1) & -chunk
+    board = Board(room.vectors, room.tile, matrix.itemsize, zero, size, size, zero)
     job = Job(board, room.tile_chosen[:count], room.tile_slot, whole.frame)
-    for k in range(count):
-        job.chosen[k], job.slot[k] = whole.chosen[room.in_play[k]], ABSENT
+    for k in range(size):
+        place = room.in_play[min(k, count - 1)]
+        room.tile_chosen[k], job.slot[k] = whole.chosen[place], ABSENT
+        room.offsets[k] = place + matrix.jump * (place >= matrix.split)
     set_out(active, job)
     for k in range(count):
         put(board, DIAGONAL, k, room.diagonal[room.in_play[k]])
         set_lags(active, job, k, as_int(STORED))
     steps = filled = wanted = zero
     while wanted != ABSENT:
-        begin, out = whole.slot[room.in_play[wanted]], room.tile[filled:]
-        for k in range(count):
-            place = room.in_play[k]
-            out[k] = store.values[np.uint64(begin + place + at.jump * (place >= at.split))]
-        for k in range(count, size):
-            out[k] = 0
+        copy_row(board, filled, matrix.values, whole.slot[room.in_play[wanted]], room.offsets)
         job.slot[wanted], filled = filled, filled + size
         steps, _, wanted = descend(active, job, zero, max(goal, TILE_REDUCTION), steps, most)
     return steps

@@ -194,3 +194,12 @@ def sum_rows(board: Board, rows: Pointer, weights: Pointer, count: Value, sums: 
                 prefetch(board, later, at, n)
                 total = total + board.values.vector(begin + offset(board, at), n).astype(np.float64) * factor
             sums[at] = total
+
+
+@on_board()
+def copy_row(board: Board, row: Value, source: Pointer, begin: Value, offsets: Pointer) -> None:
+    """Fill a row of the board with the values at these `offsets` from `begin`, among the bytes of `source`."""
+    values, out = source.view(board.values.dtype) + begin, board.values + row
+    for at in loop(0, board.size, GROUP):
+        for k in range(GROUP):
+            out[at + k] = values[offsets[at + k]]

@@ -22,7 +22,6 @@ TILE_ROWS, TILE_VECTORS = REGISTERS // 4, 3
 TILE_COLUMNS = TILE_VECTORS * LANES
 BLOCK = 24  # a multiple of both sides of a tile, on every target
 LARGEST_MATRIX = 2400  # rows of the largest square that is ever stored: 46 MB
-LEAST_JITTER = 1e-14
 OVERFLOW = "The objective overflows float64: scale the data, or lower C and the weights."
 
 
@@ -115,7 +114,7 @@ def try_cholesky(matrix: Array, ridge: Array, jitter: float, upper: Array) -> bo
 def cholesky(matrix: Array, ridge: Array) -> Array:
     """U with UᵀU = matrix + diag(ridge), its diagonal raised by as little as rounding requires."""
     upper = zero_square(len(ridge))
-    for jitter in (LEAST_JITTER, 1e-12, 1e-10, 1e-7, 1e-4, 1.0, 1e4):
+    for jitter in (1e-14, 1e-12, 1e-10, 1e-7, 1e-4, 1.0, 1e4):
         if try_cholesky(matrix, ridge, jitter, upper):
             return upper
         upper.fill(0.0)

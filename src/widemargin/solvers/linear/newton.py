@@ -9,8 +9,6 @@ the penalty, and may earn a `reward` · b instead; keeping it optimal at every s
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -30,29 +28,21 @@ SHORT, TOO_MANY, WIDENING = 0.03, 4, 10.0  # once steps this short outnumber the
 SETTLED = 0.1  # a smooth problem is solved well enough when it can gain only this fraction of its strain or slack
 
 
-def line_search_by(along: Callable[[Any, float], tuple[float, float, float]]) -> Callable[..., float]:
-    """The line search for a way to look along a line. Compiled code has a way of its own."""
-
-    def line_search(sums: Any, slope: float, curvature: float, flat: float, step: float = 1.0) -> float:
-        """The step ≥ 0 that minimises F + slope · step + ½ curvature · step², to within a slope of `flat`."""
-        low, high = 0.0, math.inf
-        for _ in range(100):
-            _, rise, bend = along(sums, step)
-            rise, bend = rise + slope + step * curvature, bend + curvature
-            if abs(rise) <= max(flat, 1e-15 * step * bend):
-                return step
-            low, high = (step, high) if rise < 0 else (low, step)
-            if high - low <= 1e-13 * low:
-                break
-            step = step - rise / bend if bend > 0 else math.inf
-            if not low < step < high:
-                step = 4 * low if high == math.inf else (low + high) / 2 if low > high / 8 else high / 8 + low / 2
-        return low
-
-    return line_search
-
-
-line_search = line_search_by(lambda sums, step: sums.along(step))
+def line_search(sums: Sums, slope: float, curvature: float, flat: float, step: float = 1.0) -> float:
+    """The step ≥ 0 that minimises F + slope · step + ½ curvature · step², to within a slope of `flat`."""
+    low, high = 0.0, math.inf
+    for _ in range(100):
+        _, rise, bend = sums.along(step)
+        rise, bend = rise + slope + step * curvature, bend + curvature
+        if abs(rise) <= max(flat, 1e-15 * step * bend):
+            return step
+        low, high = (step, high) if rise < 0 else (low, step)
+        if high - low <= 1e-13 * low:
+            break
+        step = step - rise / bend if bend > 0 else math.inf
+        if not low < step < high:
+            step = 4 * low if high == math.inf else (low + high) / 2 if low > high / 8 else high / 8 + low / 2
+    return low
 
 
 def settle_bias(sums: Sums, w: Array, reward: float) -> int:

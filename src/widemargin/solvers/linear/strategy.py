@@ -12,12 +12,11 @@ import math
 import numpy as np
 
 from widemargin.machine.arrays import Array
-from widemargin.solvers.linear import newton, small
+from widemargin.solvers.linear import newton
 from widemargin.solvers.linear.algebra import inner
 from widemargin.solvers.linear.costs import CALL, Shape
 from widemargin.solvers.linear.descent import Descent
 from widemargin.solvers.linear.directions import FEWEST_STEPS, sampling_stride
-from widemargin.solvers.linear.losses import BandLoss
 from widemargin.solvers.linear.watch import Watch
 
 FIRST_ROUND, SHORTEST_ROUND, LONGEST_ROUND = 6 * CALL, 30 * CALL, 5 * 10**8
@@ -87,8 +86,6 @@ def nearest_dual(loss: Descent, start: Array) -> Array:
 
 def minimise(loss: Descent, watch: Watch, start: Array, is_warm: bool) -> None:
     """`loss` must stand at `start`, which is zero unless it `is_warm`. The answer is left with `watch`."""
-    if isinstance(loss, BandLoss) and small.finishes(loss, watch, start):
-        return
     budget = Budget(loss.shape, loss.true_width > 0)
     is_suited = budget.is_worth_trying or loss.is_gentle()
     if not is_suited or (is_warm and loss.shape.feature_factor_cost(0) < math.inf):
