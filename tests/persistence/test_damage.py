@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from widemargin import load
+from widemargin import load, save
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 VERSION_1 = Path(__file__).parent / "version_1"
@@ -66,10 +66,25 @@ def edited(content, rng):
     return io.BytesIO(file.getvalue())
 
 
+@pytest.mark.parametrize("name", FILES)
+def test_an_edited_file_is_refused_or_predicts_as_before(name):
+    rng, rows, refused = random.Random(0), EXPECTED[name]["rows"], 0
+    save(original := load(VERSION_1 / name), file := io.BytesIO())
+    for _ in range(ROUNDS):
+        try:
+            model = load(edited(file.getvalue(), rng))
+        except ValueError as error:
+            assert "widemargin" in str(error)
+            refused += 1
+        else:
+            assert np.array_equal(model.predict(rows), original.predict(rows))
+    assert refused > ROUNDS / 2
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", FILES)
-def test_an_edited_file_is_refused_or_is_some_other_model(name):
-    """No checksum tells such a file from a true one. It must not get compiled code to read outside its arrays."""
+def test_an_edited_file_without_a_seal_is_refused_or_is_some_other_model(name):
+    """Nothing tells such a file from a true one. It must not get compiled code to read outside its arrays."""
     rng, content, rows, predicted = random.Random(0), (VERSION_1 / name).read_bytes(), EXPECTED[name]["rows"], 0
     for _ in range(ROUNDS):
         try:

@@ -41,10 +41,13 @@ def answers(model, rows):
 
 
 def edited(content, change):
-    """A sound zip file, with its manifest changed."""
+    """A sound zip file, with its manifest changed and its seal out of the way."""
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
         for name in old.namelist():
-            new.writestr(name, change(old.read(name).decode()) if name == "model.json" else old.read(name))
+            member = old.read(name)
+            new.writestr(
+                name, change(member.decode().replace('"seal"', '"unused"')) if name == "model.json" else member
+            )
     return io.BytesIO(file.getvalue())
 
 

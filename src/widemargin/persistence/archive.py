@@ -5,6 +5,7 @@ JSON's own values stand for themselves. Any other value is an object with one ke
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import math
@@ -28,10 +29,17 @@ def write(file: IO[bytes], content: Any) -> None:
     manifest = {"format": FORMAT, "version": VERSION, "content": encode(content, arrays, "the model")}
     with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo carries no date, so equal models give equal files.
-        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+        manifest["seal"] = seal(manifest["content"], archive)
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
+
+
+def seal(content: Any, archive: zipfile.ZipFile) -> str:
+    """A digest of the model. The zip file's own checksums are made good by any tool that edits a member."""
+    arrays = sorted((member.filename, member.CRC) for member in archive.infolist() if member.filename.endswith(".npy"))
+    return hashlib.sha256(json.dumps([content, arrays]).encode()).hexdigest()
 
 
 def encode(value: Any, arrays: list[Any], name: str) -> Any:
@@ -76,6 +84,8 @@ def read(content: bytes) -> Any:
         if manifest["format"] != FORMAT:
             raise ValueError(f"its format is {manifest['format']!r}")
         check_version(manifest["version"])
+        if "seal" in manifest and manifest["seal"] != seal(manifest["content"], archive):
+            raise ValueError("it was edited after it was saved")
         return decode(manifest["content"], lambda name: read_array(archive, unread.pop(name)))
 
 
