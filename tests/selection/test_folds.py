@@ -17,9 +17,9 @@ GAMMAS = (0.0005, 0.01)
 
 
 def folds(kind, seed=0):
-    """Rows with weights, some of them zero, and in the second fold with repeats."""
+    """Rows with weights, some of them zero, in order and not. With an odd seed, the second fold has repeats."""
     random = np.random.default_rng(seed)
-    for rows in (np.sort(random.permutation(600)[:500]), random.integers(600, size=500)):
+    for rows in (np.sort(random.permutation(600)[:500]), random.choice(600, 500, replace=seed % 2)):
         weights = random.choice([0, 0.3, 1, 1, 2], 500)
         if kind == "classes":
             yield Fold(Data(rows, weights, codes=np.where(weights > 0, LABELS[rows], -1)))
@@ -31,7 +31,7 @@ def jobs_of(kind, forms, tol, seed=0):
     return [Job(fold, form, Settings(gamma=g), tol) for fold in folds(kind, seed) for form in forms for g in GAMMAS]
 
 
-@pytest.mark.parametrize(("seed", "tol"), [(0, 1e-3), (1, 1e-3), (2, 1e-5), (3, 1e-9)])
+@pytest.mark.parametrize(("seed", "tol"), [(0, 1e-3), (1, 1e-3), (2, 1e-5), (3, 1e-9), (4, 1e-9)])
 def test_every_fit_along_a_path_meets_tol_in_float64(seed, tol):
     jobs, grams = jobs_of("classes", [SoftMargin(C) for C in (3, 0.03, 0.1, 1000, 30)], tol, seed), {}
     done = []
@@ -59,8 +59,9 @@ def test_every_fit_along_a_path_meets_tol_in_float64(seed, tol):
         ("none", [OneClass(0.1), OneClass(0.5), OneClass(0.9)]),
     ],
 )
-def test_each_form_gives_the_model_of_an_ordinary_fit(kind, forms):
-    jobs = jobs_of(kind, forms, 1e-4)
+@pytest.mark.parametrize("seed", [0, 1], ids=["distinct rows", "repeats"])
+def test_each_form_gives_the_model_of_an_ordinary_fit(kind, forms, seed):
+    jobs = jobs_of(kind, forms, 1e-4, seed)
     for n, fit in fit_jobs(X, jobs):
         fold, form, settings = jobs[n][:3]
         expected = train(form, fold.data._replace(X=X[fold.rows]), settings, Control(1e-7)).model.decisions(X)

@@ -6,23 +6,25 @@ STRESS_PROBLEMS sets how many there are, STRESS_FIRST the first seed, and STRESS
 import os
 import re
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from reference import dense, gamma_of, gram, kkt_violations, output
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 import widemargin
+from widemargin.training.sharing import SharedKernels
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 300))
 ONCE_WRONG = [4624]
 CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|greater than one|zero or negative"
 
 
-def awkward_rows(rng):
+def awkward_rows(rng, rows=None):
     n = rng.choice([2, 3, 7, 30, 100, 270, 420, 700, 1500], p=[0.05, 0.05, 0.2, 0.3, 0.2, 0.08, 0.07, 0.04, 0.01])
-    n = int(os.environ.get("STRESS_ROWS", n))
+    n = int(os.environ.get("STRESS_ROWS", rows or n))
     d = rng.choice([1, 2, 5, 20, 100, 400], p=[0.22, 0.22, 0.23, 0.23, 0.08, 0.02])
     y = rng.permutation(n) % min(n, rng.choice([2, 2, 3, 5]))
     X = rng.normal(size=(n, d)) + rng.choice([0, 1, 5]) * rng.normal(size=(5, d))[y]
@@ -45,9 +47,9 @@ def awkward_rows(rng):
     return X, y
 
 
-def problem(seed):
+def problem(seed, rows=None):
     rng = np.random.default_rng(seed)
-    X, y = awkward_rows(rng)
+    X, y = awkward_rows(rng, rows)
     name = rng.choice(["SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
     kernel = str(rng.choice(["rbf", "rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "precomputed"]))
     choices = {
@@ -88,8 +90,12 @@ def outcome(seed):
         assert not hasattr(model, "predict_proba") or np.isfinite(model.predict_proba(X)).all()
     converged = np.array([certificate.converged for certificate in model.certificate_])
     assert converged.all() != any(issubclass(each.category, ConvergenceWarning) for each in caught)
-    assert all(certificate.status != "max_iter" for certificate in model.certificate_), "it would not have ended"
-    if not converged.all():
+    return verdict(model, X, y, weights)
+
+
+def verdict(model, X, y, weights):
+    assert all(each.status != "max_iter" for each in model.certificate_), "it would not have ended"
+    if not all(each.converged for each in model.certificate_):
         return "warning"
     weights = np.ones(len(y)) if weights is None else weights
     gamma = None if model.kernel == "precomputed" else gamma_of(model, X, weights)
@@ -105,3 +111,28 @@ def outcome(seed):
 @pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + PROBLEMS), *ONCE_WRONG}))
 def test_a_random_problem(seed, record_property):
     record_property("outcome", outcome(seed))
+
+
+def search_outcomes(seed):
+    """Of a search that stores its Gram matrix, and starts each C from the one below."""
+    model, X, y, weights = problem(seed, rows=400)
+    model.set_params(max_iter=-1, cache_size=None, kernel=model.kernel.replace("precomputed", "linear"))
+    train, fitted = np.flatnonzero(np.arange(len(y)) % 10 != 9), []
+    grid = {"C": [0.01, 1, 100, 1e4]} if "C" in model.get_params() else {"nu": [0.05, 0.3, 0.7]}
+    search = widemargin.GridSearchCV(
+        model, grid, scoring=lambda svm, *_: fitted.append(svm) or 0.0, cv=[(train, train[:2])], refit=False
+    )
+    with warnings.catch_warnings(action="error"), mock.patch.object(SharedKernels, "worth_storing", lambda *_: True):
+        for expected in (UserWarning, FitFailedWarning):
+            warnings.simplefilter("ignore", expected)
+        try:
+            search.fit(X, y, sample_weight=weights)
+        except ValueError as error:
+            assert re.search(CLEAR_ERRORS, str(error)), error
+    found = [verdict(svm, X[train], y[train], None if weights is None else weights[train]) for svm in fitted]
+    return found + ["error"] * (len(*grid.values()) - len(found))
+
+
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + PROBLEMS // 10))
+def test_a_random_search(seed, record_property):
+    record_property("outcomes", search_outcomes(seed))

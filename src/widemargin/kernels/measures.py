@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from widemargin.kernels.base import Kernel, Kernels, padded, running_total
 from widemargin.kernels.built_in import FLOAT32_RANGE
-from widemargin.kernels.functions import Formula, KernelFunction
+from widemargin.kernels.functions import FORMULAS, Formula, KernelFunction
 from widemargin.kernels.fused import FusedKernel
 from widemargin.kernels.stored import MatrixKernel, Store, gram_matrix
 from widemargin.kernels.sweep import Parameters
@@ -29,8 +30,7 @@ class Unshaped(KernelFunction):
 
     @property
     def formula(self) -> Formula:
-        measure = super().formula.measure
-        return Formula(measure.name, measure, lambda xp, m, p: m, lambda p, reach: (reach, 1.0))
+        return replace(FORMULAS["linear"], name="unshaped", measure=super().formula.measure)
 
 
 class Measures:

@@ -50,8 +50,11 @@ class ResidentState(MemoryState):
         return Outcome(steps, steps > 0, np.zeros(len(problems), bool))
 
     def verify(self, aim: Array) -> Array:
-        """Rounding a value to float32 moves it so little that most problems need no pass in float64."""
-        if self.kernel is not self.kernels.exact:
+        """Rounding a value to float32 moves it so little that most problems need no pass in float64.
+
+        Not so where the aim follows the margin, which float32 may have lost.
+        """
+        if self.kernel is not self.kernels.exact and not self.by_margin:
             self.error += self.kernel.error[self.active.rows] * np.repeat(self.travel, self.sizes)
             self.travel[:] = 0
             worst = np.maximum.reduceat(self.error, self.active.offsets[:-1])
