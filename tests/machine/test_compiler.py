@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import widemargin
+from widemargin.machine.staging import routine
 
 CALLER = """
 from widemargin.callee import answer
@@ -63,3 +64,16 @@ def test_folders_that_cannot_be_written(package, tmp_path):
     home = {"XDG_CACHE_HOME": tmp_path / "home"}
     assert [ask(package, **home), ask(package, **home)] == [(1, False), (1, True)]
     assert ask(package, XDG_CACHE_HOME=package / "__pycache__") == (1, False)
+
+
+def test_routines_that_would_share_a_cache_entry_are_refused():
+    def nothing(choice):
+        pass
+
+    class Alike:
+        def __repr__(self):
+            return "alike"
+
+    routine(nothing, Alike())
+    with pytest.raises(TypeError, match="Two routines"):
+        routine(nothing, Alike())

@@ -18,7 +18,7 @@ import widemargin
 from widemargin.training.sharing import SharedKernels
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 300))
-ONCE_WRONG = [4624]
+ONCE_WRONG, SEARCHES_ONCE_WRONG = [4624], [469, 942]
 CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|greater than one|zero or negative"
 
 
@@ -133,6 +133,6 @@ def search_outcomes(seed):
     return found + ["error"] * (len(*grid.values()) - len(found))
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + PROBLEMS // 10))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + PROBLEMS // 10), *SEARCHES_ONCE_WRONG}))
 def test_a_random_search(seed, record_property):
     record_property("outcomes", search_outcomes(seed))
