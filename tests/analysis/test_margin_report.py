@@ -150,3 +150,10 @@ def test_frames_keep_their_index_and_labels_stay_text():
     assert table["label"].to_dict() == labels.to_dict()
     assert "<script>" not in report._repr_html_() and "&lt;script&gt;" in report._repr_html_()
     assert "\x1b" not in str(report) and str(report).splitlines()[-5].split()[0] == str(report.suspects()[0])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_fit_that_was_lost_in_rounding_is_not_blamed_on_the_data():
+    model = OneClassSVM(kernel="poly", gamma=1e4, nu=1.0).fit(rows := np.random.default_rng(0).normal(size=(270, 100)))
+    assert model.certificate_[0].status == "precision"
+    assert set(margin_report(model, rows).role) == {"bounded"}

@@ -60,7 +60,8 @@ def margin_report(
     if any(each.primal is None for each in certificates):  # an indefinite kernel has no lengths
         unknown = np.full(len(problems.norm), np.nan)
         problems = replace(problems, norm=unknown, width=problems.width if problems.kind == "regression" else unknown)
-    if certificates:
+    # A fit that was lost in rounding, or left no margin, promised nothing to hold the rows to.
+    if certificates and not any(each.status in ("precision", "no_margin") for each in certificates):
         check_optimal(problems, 2 * max(svm.tol, *(each.violation for each in certificates)) + 1e-6)
     index = X.index if hasattr(X, "iloc") else None
     return MarginReport(type(svm).__name__, problems, np.arange(len(weights)), index)
