@@ -22,6 +22,7 @@ POLISHED = 1e-11  # of the first violation
 PATIENCE = 12  # SMO steps for each row before pivoting is tried, if it can afford all the free variables
 LONG_PATIENCE = 35  # before it is tried anyway, in the hope of a low rank
 PIVOT_WORK = 2000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
+ROUND_STEPS = 100  # what a round itself costs, which is all the cost of one that dithers in the rounding
 WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel value twice in a round
 WHOLE_PIVOT_WORK = 20  # there one basis is enough, and a step costs more as F grows, which makes it F² / this
 
@@ -92,11 +93,10 @@ def solve(state: State, control: Control, polish: bool = False, is_near: bool = 
 class Run:
     def __init__(self, state: State, control: Control, movers: Array) -> None:
         self.state, self.control, self.movers = state, control, movers
-        self.steps = np.zeros(len(state.sizes), np.int64)
+        self.steps, self.rounds, self.give_up_at = np.zeros((3, len(state.sizes)), np.int64)
         self.pivot_from = PATIENCE * movers + 1000
         self.pivoting = np.zeros(len(state.sizes), bool)
         self.best = np.full(len(state.sizes), np.inf)
-        self.give_up_at = np.zeros(len(self.steps), np.int64)
         self.first_violation = np.empty(0)
 
     @property
@@ -146,6 +146,7 @@ class Run:
         """Returns the problems that may yet make progress."""
         outcome = self.state.advance(plan)
         self.steps[plan.problems] += outcome.steps
+        self.rounds[plan.problems] += 1
         if outcome.outgrown.any():  # back to SMO, until a larger basis is worth its cost
             outgrown = plan.problems[outcome.outgrown]
             self.pivot_from[outgrown], self.pivoting[outgrown] = 3 * self.steps[outgrown], False
@@ -156,8 +157,9 @@ class Run:
         """False where the violation is near the rounding level and has long stopped falling."""
         better = (violation < self.best / 2) | (violation > 1e3 * noise)
         self.best = np.where(better, violation, self.best)
-        self.give_up_at = np.where(better, 2 * self.steps + LONG_PATIENCE * self.movers, self.give_up_at)
-        improving: Array = self.steps <= self.give_up_at
+        effort = self.steps + ROUND_STEPS * self.rounds
+        self.give_up_at = np.where(better, 2 * effort + LONG_PATIENCE * self.movers, self.give_up_at)
+        improving: Array = effort <= self.give_up_at
         return improving
 
     def aim(self, survey: Survey) -> Array:
