@@ -21,6 +21,7 @@ from widemargin import LinearSVC, LinearSVR
 from widemargin.training.linear import LinearModel, Objective
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 200))
+ONCE_WRONG = [2412, 3192]
 CLEAR_ERRORS = "overflows|same class|zero or negative"
 MOST_ENTRIES = 75_000  # for the reference's sake
 RESOLVED = 1e12  # cost times squared length, over all rows, up to which float64 is no excuse for a warning
@@ -154,6 +155,6 @@ def outcome(seed):
     return verdict if all(each.converged for each in model.certificates) else "warning"
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + PROBLEMS))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + PROBLEMS), *ONCE_WRONG}))
 def test_a_random_problem(seed, record_property):
     record_property("outcome", outcome(seed))

@@ -95,7 +95,7 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
     penalty[-1] = not free_bias
     directions, schedule = Directions(sums, penalty, watch.control), Schedule(sums)
     step, has_moved = 0.0, False  # with a small C, even w = 0 is within `tol`
-    highest = 0.0  # objective, since the scores were last computed afresh
+    highest, is_fresh = 0.0, True  # the objective since the scores were computed afresh, and whether that was here
     while True:
         curved = sums.advance(step)
         if free_bias:
@@ -115,10 +115,10 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
             if longer.slack < slack:
                 answer, primal, slack = w * (1 + extra), (1 + extra) ** 2 * length / 2 + longer.loss, longer.slack
                 gap = inner(residual, residual) / 2 + slack
-        highest = max(highest, abs(primal))
-        if highest > max(FALL * abs(primal), watch.allowed_gap(primal) / DRIFT):
+        highest, allowed = max(highest, abs(primal)), watch.allowed_gap(primal)
+        if not is_fresh and (watch.is_met_by(primal, gap) or highest > max(FALL * abs(primal), allowed / DRIFT)):
             sums.place(w)
-            step = highest = 0.0
+            step, highest, is_fresh = 0.0, 0.0, True
             continue
         if watch.stops_at(answer, primal, gap, is_final=has_moved):
             return
@@ -130,9 +130,9 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False, re
             slope = inner(held, direction) - reward * float(direction[-1])
             step = line_search(sums, slope, inner(direction, penalty * direction), FLAT * gain)
             watch.note_gain(step * gain, length + min(loss, strain))
-        w, has_moved = w + step * direction, True
+        w, has_moved, is_fresh = w + step * direction, True, False
         is_settled = gain <= SETTLED * min(strain, slack)
-        width = schedule.next_width(step, is_settled, AIM * watch.allowed_gap(primal) / (slack or 1e-300))
+        width = schedule.next_width(step, is_settled, AIM * allowed / (slack or 1e-300))
         if width is not None:
             sums.advance(step)
             sums.soften(width, recentre=is_settled)

@@ -43,6 +43,10 @@ class Watch:
     def allowed_gap(self, primal: float) -> float:
         return self.control.tol * max(abs(primal), self.floor)
 
+    def is_met_by(self, primal: float, gap: float) -> bool:
+        """Such a point's scores must be computed afresh before it is noted, since those kept step by step drift."""
+        return min(gap, primal - self.dual) <= self.allowed_gap(primal)
+
     def note_gain(self, gain: float, scale: float) -> None:
         """A step lowered a softer objective, of about this scale, by so much."""
         if gain > RESOLUTION * scale:
