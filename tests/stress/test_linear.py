@@ -21,7 +21,7 @@ from widemargin import LinearSVC, LinearSVR
 from widemargin.training.linear import LinearModel, Objective
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 200))
-ONCE_WRONG = [2412, 3192]
+ONCE_WRONG = [1644, 2412, 3192]
 CLEAR_ERRORS = "overflows|same class|zero or negative"
 MOST_ENTRIES = 75_000  # for the reference's sake
 RESOLVED = 1e12  # cost times squared length, over all rows, up to which float64 is no excuse for a warning

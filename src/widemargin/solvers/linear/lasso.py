@@ -96,7 +96,7 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False) ->
     """`sums` must stand at `start`. The answer is left with `watch`."""
     w, penalty, urgency = start.copy(), np.ones_like(start), np.empty_like(start)
     penalty[-1] = not free_bias
-    targets, step, is_fresh = Targets(sums, penalty, watch.control), 0.0, True
+    targets, step = Targets(sums, penalty, watch.control), 0.0
     sums.advance(step)
     lengths = np.sqrt(sums.gram_diagonal()) + 1e-100
     widest = sums.width * float(np.abs(penalty * sums.pull()).max()) / FIRST_PULL
@@ -110,11 +110,11 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False) ->
         pull, (loss, _, softer_loss) = sums.pull(), sums.measure()
         norm, shrink, gap = survey(w, pull, penalty, lengths, ROUNDING * math.sqrt(softer_loss), urgency)
         primal, gap = norm + loss, gap + sums.measure(shrink).slack
-        if not is_fresh and watch.is_met_by(primal, gap):
+        if watch.is_met_by(primal, gap):  # the multipliers stay, since the bound that they give is touchy
             sums.place(w)
             sums.advance(0.0)
-            is_fresh = True
-            continue
+            drift = sums.measure().loss - loss
+            primal, gap = primal + drift, gap + 2 * abs(drift)
         if watch.stops_at(w, primal, gap, is_final=step == 1):  # only a whole step lands on the model's zeros
             return
 
@@ -134,4 +134,3 @@ def minimise(sums: Sums, watch: Watch, start: Array, free_bias: bool = False) ->
         elif gain < SETTLED * softer_loss:
             sums.soften(max(sums.width / RISE, sums.true_width), recentre=False)
         sums.advance(step)
-        is_fresh = False
