@@ -13,7 +13,7 @@ from widemargin.machine.arrays import Array
 from widemargin.machine.threads import parallel_map
 from widemargin.solvers.dual import pivoting
 from widemargin.solvers.dual.blocks import SMO_REDUCTION, Workspace
-from widemargin.solvers.dual.loop import Outcome, Round
+from widemargin.solvers.dual.loop import Outcome, Round, in_bundles
 from widemargin.solvers.dual.problem import Duals
 from widemargin.solvers.dual.selection import FREE_SHARE
 from widemargin.solvers.dual.state import MemoryState
@@ -85,14 +85,8 @@ class CudaState(MemoryState):
         tolerance = np.maximum(0.9 * plan.aim, reduction * self.latest.violation[problems])
         plan = Round(problems, tolerance, np.minimum(plan.most_steps, STEPS_PER_VARIABLE * sizes), plan.basis)
 
-        outcome = Outcome(np.zeros(len(problems), np.int64), *np.zeros((2, len(problems)), bool))
         bundles = 2 * ((sizes * sizes).cumsum() // self.workspace.most_values) + pivots
-        for bundle in np.unique(bundles):
-            which = np.flatnonzero(bundles == bundle)
-            part = self.solve_bundle(Round(*(field[which] for field in plan)), sizes[which])
-            for field, values in zip(outcome, part, strict=True):
-                field[which] = values
-        return outcome
+        return in_bundles(self.solve_bundle, bundles, plan, sizes)
 
     def solve_bundle(self, plan: Round, sizes: Array) -> Outcome:
         """A round for problems that use one method, and whose tiles fit in memory together. `aim` is the blocks'."""

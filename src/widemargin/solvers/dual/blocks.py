@@ -41,7 +41,7 @@ class Workspace(threading.local):
         return self.scratch.bytes[: count * dtype.itemsize].view(dtype)
 
 
-def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspace: Workspace) -> Array:
+def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: bool, workspace: Workspace) -> Array:
     """A step's cost grows with the block, and a round's with the active rows. Free variables work best together."""
     if rows.max() ** 2 <= FEWEST_VALUES:
         return rows.copy()
@@ -53,26 +53,20 @@ def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: Array, workspa
         sizes = np.minimum(sizes, SMALLEST_BLOCK + 2 * free.astype(np.int64))
     side = int(workspace.most_values**0.5) & -32
     fitting: Array = np.minimum(sizes, side)
-    if kernel.cycles < COSTLY or side < SMALLEST_BLOCK:
+    if pivots or kernel.cycles < COSTLY or side < SMALLEST_BLOCK:
         return fitting
     # SMO seldom wants a quarter of the rows, and ends its round if they do not fit.
-    return np.where((rows <= min(COSTLY_WHOLE, 2 * side)) & ~pivots, rows, fitting)
+    return np.where(rows <= min(COSTLY_WHOLE, 2 * side), rows, fitting)
 
 
 def solve_round(
     kernel: Kernel, active: Active, survey: Survey, plan: Round, workspace: Workspace, idle: Array, travel: Array
 ) -> Outcome:
-    """Works in place. Sets each problem's count of `idle` rows, and adds its Σ|Δβ| to `travel`."""
-    pivots = plan.basis > 0
-    if pivots.any():  # those go last, so that the others form runs
-        order = np.argsort(pivots, kind="stable")
-        if (np.diff(order) < 0).any():
-            outcome = solve_round(kernel, active, survey, Round(*(a[order] for a in plan)), workspace, idle, travel)
-            return Outcome(*(array[order.argsort()] for array in outcome))
-    problems, jobs, by_smo = plan.problems, len(plan.problems), int(np.count_nonzero(~pivots))
+    """All by SMO or all by pivoting, in place. Sets each problem's count of `idle` rows, and adds its Σ|Δβ| to `travel`."""
+    problems, jobs, pivots = plan.problems, len(plan.problems), bool(plan.basis[0])
     heights = active.offsets[problems + 1] - active.offsets[problems]
     count = block_sizes(kernel, heights, survey.free[problems].sum(axis=1), pivots, workspace)
-    reduction = np.where(count == heights, WHOLE_REDUCTION[kernel.dtype.itemsize], SMO_REDUCTION) * ~pivots
+    reduction = np.where(count == heights, WHOLE_REDUCTION[kernel.dtype.itemsize], SMO_REDUCTION) * (not pivots)
     tolerance = np.maximum(0.9 * plan.aim, reduction * survey.violation[problems])
     offsets = running_total(heights)
     size = int(offsets[-1])
@@ -87,23 +81,25 @@ def solve_round(
 
     idle[problems] = np.where(count == heights, heights, idle[problems])  # a whole block changes too much to tell
     tiles, outgrown = np.minimum(count * padded(count, kernel.dtype), workspace.most_values), np.zeros(jobs, bool)
-    together = TOGETHER if kernel.reentrant else workspace.most_values
-    for run in runs_within(tiles, 0, by_smo, min(together, workspace.most_values)):
-        smo.solve_blocks(
-            kernel, active, survey, blocks.jobs(run), workspace.values(int(tiles[run].sum()), kernel.dtype)
-        )
 
     def pivot(job: int) -> None:
         outgrown[job] = pivoting.solve_block(kernel, active, survey, blocks, job, plan.basis[job])
 
-    for run in runs_within(tiles, by_smo, jobs, workspace.most_values if kernel.reentrant else 0):
-        parallel_map(pivot, range(run.start, run.stop))
+    if pivots:
+        for run in runs_within(tiles, workspace.most_values if kernel.reentrant else 0):
+            parallel_map(pivot, range(run.start, run.stop))
+    else:
+        for run in runs_within(
+            tiles, min(TOGETHER, workspace.most_values) if kernel.reentrant else workspace.most_values
+        ):
+            values = workspace.values(int(tiles[run].sum()), kernel.dtype)
+            smo.solve_blocks(kernel, active, survey, blocks.jobs(run), values)
 
     starts = running_total(count)
     moves = Spans(np.empty(starts[-1], np.int64), starts[:-1], starts[1:].copy())
     changes, moved = np.zeros(starts[-1]), np.empty(jobs, bool)
     list_moves(active, blocks, moves, changes, travel, moved)
-    others = Spans(blocks.rows, offsets[:-1] + count * ~pivots, offsets[1:])
+    others = Spans(blocks.rows, offsets[:-1] + count * (not pivots), offsets[1:])
     if len(affected := (others.sizes * moves.sizes).nonzero()[0]):
         increase = np.zeros(size)
         kernel.add_products(others.jobs(affected), moves.jobs(affected), changes, increase)
@@ -111,10 +107,10 @@ def solve_round(
     return Outcome(blocks.steps, moved, outgrown)
 
 
-def runs_within(sizes: Array, start: int, stop: int, most: int) -> Iterator[slice]:
-    """Cut a range of jobs into runs whose sizes add up to `most` or less, or that have one job."""
-    totals = running_total(sizes) if start < stop else sizes
-    while start < stop:
-        end = min(max(int(totals.searchsorted(totals[start] + most, side="right")) - 1, start + 1), stop)
+def runs_within(sizes: Array, most: int) -> Iterator[slice]:
+    """Cut the jobs into runs whose sizes add up to `most` or less, or that have one job."""
+    totals, start = running_total(sizes), 0
+    while start < len(sizes):
+        end = max(int(totals.searchsorted(totals[start] + most, side="right")) - 1, start + 1)
         yield slice(start, end)
         start = end

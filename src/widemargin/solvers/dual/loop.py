@@ -7,6 +7,7 @@ about one problem depends on the others in its batch.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -40,6 +41,18 @@ class Outcome(NamedTuple):
     steps: Array
     moved: Array
     outgrown: Array
+
+
+def in_bundles(advance: Callable[..., Outcome], keys: Array, plan: Round, *columns: Array) -> Outcome:
+    """Call `advance` on each part of the plan, and of any more `columns`, whose problems have equal keys."""
+    if len(keys) == 1 or (keys == keys[0]).all():
+        return advance(plan, *columns)
+    outcome = Outcome(np.zeros(len(keys), np.int64), *np.zeros((2, len(keys)), bool))
+    for which in (keys == key for key in np.unique(keys)):
+        part = advance(Round(*(field[which] for field in plan)), *(column[which] for column in columns))
+        for field, values in zip(outcome, part, strict=True):
+            field[which] = values
+    return outcome
 
 
 class State(Protocol):

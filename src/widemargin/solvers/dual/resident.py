@@ -35,10 +35,11 @@ class ResidentState(MemoryState):
         if known:
             self.active.beta[:], self.active.f[:], self.error[:] = duals.beta.reshape(-1), *known
 
-    def advance(self, plan: Round) -> Outcome:
+    def advance_alike(self, plan: Round) -> Outcome:
+        """Pivoting is done by blocks."""
         kernel, problems, starts = self.kernel, plan.problems, self.active.offsets[:-1]
-        if plan.basis.any() or not isinstance(kernel, ResidentKernel):
-            return super().advance(plan)
+        if plan.basis[0] or not isinstance(kernel, ResidentKernel):
+            return super().advance_alike(plan)
         is_hopeful = 2 * np.maximum.reduceat(self.error, starts)[problems] < (1 - OVERSHOOT) * plan.aim
         aim = plan.aim * np.where(is_hopeful & (kernel is self.kernels.rough), OVERSHOOT, 0.95)
         aim = np.maximum(aim, self.by_margin * MARGIN_REDUCTION * self.latest.violation[problems])

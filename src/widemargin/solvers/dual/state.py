@@ -11,7 +11,7 @@ from widemargin.machine.arrays import Array, scattered
 from widemargin.machine.segments import Segments
 from widemargin.machine.threads import parallel_ranges
 from widemargin.solvers.dual.blocks import Workspace, solve_round
-from widemargin.solvers.dual.loop import ROUGH_AIM, Outcome, Round
+from widemargin.solvers.dual.loop import ROUGH_AIM, Outcome, Round, in_bundles
 from widemargin.solvers.dual.problem import UNBOUNDED, Duals, Solutions
 from widemargin.solvers.dual.survey import Active, Survey, conclude, row_weights, take_survey
 
@@ -109,6 +109,10 @@ class MemoryState:
         parallel_ranges(lambda start, stop: take_survey(active, problems[start:stop], survey), len(problems), cycles)
 
     def advance(self, plan: Round) -> Outcome:
+        return in_bundles(self.advance_alike, plan.basis > 0, plan)
+
+    def advance_alike(self, plan: Round) -> Outcome:
+        """For problems that use one method."""
         return solve_round(self.kernel, self.active, self.latest, plan, self.workspace, self.idle, self.travel)
 
     def shrink(self, problems: Array) -> None:
