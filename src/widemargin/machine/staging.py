@@ -25,7 +25,7 @@ from widemargin.machine.vectors import ELEMENTS, INDEX, INT32, Operand, Value, b
 
 types: Any = numba.core.types  # its stubs lack most of its names
 target: ContextVar[Any] = ContextVar("target")
-NAMED: dict[str, Hashable] = {}
+NAMED: dict[tuple[Hashable, str], Hashable] = {}
 
 
 def as_index(number: Operand) -> Value:
@@ -169,6 +169,6 @@ def routine(function: Callable[..., None], *choices: Hashable) -> Callable[..., 
 
     entry.__module__, entry.__name__ = function.__module__, function.__name__
     entry.__qualname__ = f"{function.__qualname__}{choices}"
-    if NAMED.setdefault(entry.__qualname__, (function, choices)) != (function, choices):
+    if NAMED.setdefault((function, entry.__qualname__), choices) != choices:
         raise TypeError(f"Two routines are named {entry.__qualname__}, and would share their compiled code.")
     return jit(entry)

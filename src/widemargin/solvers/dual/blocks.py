@@ -62,7 +62,7 @@ def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: bool, workspac
 def solve_round(
     kernel: Kernel, active: Active, survey: Survey, plan: Round, workspace: Workspace, idle: Array, travel: Array
 ) -> Outcome:
-    """All by SMO or all by pivoting, in place. Sets each problem's count of `idle` rows, and adds its Σ|Δβ| to `travel`."""
+    """By one method, in place. Sets each problem's count of `idle` rows, and adds its Σ|Δβ| to `travel`."""
     problems, jobs, pivots = plan.problems, len(plan.problems), bool(plan.basis[0])
     heights = active.offsets[problems + 1] - active.offsets[problems]
     count = block_sizes(kernel, heights, survey.free[problems].sum(axis=1), pivots, workspace)
