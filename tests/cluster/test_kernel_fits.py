@@ -147,6 +147,7 @@ def test_rows_that_change_when_computed_again_are_an_error(client, exchanges, ki
 
 
 def test_ctrl_c_frees_the_workers(client, chunked, exchanges, becomes_idle):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     X, y = blobs()
     interrupt = threading.Timer(0.005, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
     exchanges.before = lambda name: name == "products" and len(exchanges.named(name)) == 1 and interrupt.start()
