@@ -40,7 +40,7 @@ struct Choice {
 };
 
 // Give each variable the key of its bin, and count the bins of each job. All that are on the wrong side of their
-// threshold, bar the worst, share a bin and so are sampled evenly, for the reason that `selection.share_out` gives.
+// threshold, bar the worst, share a bin, and so do the free: they are sampled evenly, as `selection.share_out` explains.
 extern "C" __global__ void sort_into_bins(const Choice* jobs, i64 count, Active active, unsigned short* keys, int* counts) {
     __shared__ int own_counts[QUEUES * BINS];
     for (int key = threadIdx.x; key < QUEUES * BINS; key += blockDim.x) own_counts[key] = 0;
@@ -57,7 +57,7 @@ extern "C" __global__ void sort_into_bins(const Choice* jobs, i64 count, Active 
         int depth = fmax(fmin(fmin(up, down) * per_depth, BINS - 1.0), 0.0);
         bool wrong_side = rises ? residual > job.threshold[g] : residual < job.threshold[g];
         int key = (2 * g + (down < up)) * BINS + (wrong_side && depth <= BINS / 2 ? min(depth, 1) : depth);
-        if (rises && falls && depth > 0) key = FREE * BINS + depth;
+        if (rises && falls && depth > 0) key = FREE * BINS + 1;
         keys[v] = key;
         atomicAdd(own_counts + key, 1);
     }

@@ -64,7 +64,7 @@ def choose_blocks(
         for g in range(2):
             level = survey.threshold[b, g]
             violating[2 * g], violating[2 * g + 1] = (top[g] - level) * per_depth, (level - bottom[g]) * per_depth
-        violating[FREE] = 0
+        violating[FREE] = BINS
         for k in range(np.uint64(height)):
             row, least, queue = np.uint64(first) + k, np.inf, 0
             for v in range(row << np.uint64(active.shift), (row + np.uint64(1)) << np.uint64(active.shift)):
@@ -124,6 +124,7 @@ def share_out(sizes: Array, violating: Array, room: int, everything: bool, share
 
     A queue gives its worst bin, then an even sample of the bins that are `violating`, then the nearest of the rest.
     The worst violators alone would be outliers on both sides of a swinging function, and few of them would move.
+    Free rows that do not all fit are sampled too: the ones nearest to an extreme would be the same in every round.
     """
     done = 0
     for left in range(QUEUES, 0, -1):
