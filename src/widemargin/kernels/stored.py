@@ -62,7 +62,7 @@ class StoredKernel(Kernel):
 class MatrixKernel(StoredKernel):
     """A Gram matrix in memory, which may have padding columns. `like` is the kernel that computed it, if one did."""
 
-    cycles = 1.0
+    cycles = 4.0  # to gather a value from memory
 
     def __init__(self, matrix: Array, like: Kernel | None = None) -> None:
         rows = np.arange(len(matrix))

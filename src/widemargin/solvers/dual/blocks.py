@@ -18,7 +18,7 @@ from widemargin.solvers.dual.survey import Active, Survey
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 1024, 4096
 COSTLY = 6.0  # cycles for a kernel value, from which that matters more than the time of a step
-COSTLY_WHOLE = 16384
+CHEAP_WHOLE, ROWS_PER_CYCLE, COSTLY_WHOLE = 3072, 1500, 16384  # rows that are one block, by the cost of a value
 SMO_REDUCTION = 0.1  # of the violation: a block solved further is undone by the rows outside it
 WHOLE_REDUCTION = {4: 1e-4, 8: 1e-12}  # as far as running residuals of so many bytes can be trusted
 STEPS_PER_ROW = 20
@@ -48,7 +48,9 @@ def block_sizes(kernel: Kernel, rows: Array, free: Array, pivots: bool, workspac
     by_rows = np.clip(16 * np.sqrt(rows), SMALLEST_BLOCK, 2 * LARGEST_BLOCK)
     sizes = np.maximum(by_rows, np.minimum(by_rows + 1.3 * free, LARGEST_BLOCK))
     sizes = np.maximum(sizes, np.minimum(workspace.least_block, rows // 8))
-    sizes = np.where(rows <= np.maximum(WHOLE, 1.5 * sizes), rows, sizes).astype(np.int64)
+    # Cheap values are sooner computed again, for tiles that stay in the processor's cache, than read from memory.
+    whole = WHOLE if pivots else min(WHOLE, max(CHEAP_WHOLE, ROWS_PER_CYCLE * kernel.cycles, workspace.least_block))
+    sizes = np.where(rows <= np.maximum(whole, 1.5 * sizes), rows, sizes).astype(np.int64)
     if kernel.has_cheap_products:
         sizes = np.minimum(sizes, SMALLEST_BLOCK + 2 * free.astype(np.int64))
     side = int(workspace.most_values**0.5) & -32

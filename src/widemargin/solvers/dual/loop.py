@@ -24,7 +24,7 @@ PATIENCE = 12  # SMO steps for each row before pivoting is tried, if it can affo
 LONG_PATIENCE = 35  # before it is tried anyway, in the hope of a low rank
 PIVOT_WORK = 2000  # pivoting with a basis of size F takes about as long as F³ / PIVOT_WORK steps of SMO
 ROUND_STEPS = 100  # what a round itself costs, which is all the cost of one that dithers in the rounding
-WHOLE = 6144  # rows: a problem this small is one block, and computes no kernel value twice in a round
+WHOLE = 6144  # rows: a problem this small can be one block, and compute no kernel value twice in a round
 WHOLE_PIVOT_WORK = 20  # there one basis is enough, and a step costs more as F grows, which makes it F² / this
 
 

@@ -20,6 +20,7 @@ from widemargin.solvers.dual.waiting import CANDIDATES, EAGER, ask_for_rows, tak
 
 SETTLED = 0.4  # of the block's violation: stored rows are solved this far before more are asked for
 PATIENCE = 3.0  # steps for each stored row, and more if its values were costly, before shrinking is worth a new round
+IN_CACHE = 2048  # rows: a larger tile outgrows the processor's cache
 VALUES_BETWEEN_RETURNS = 2**27  # so that Ctrl-C is seen
 
 # The rows of a table with a column for each job: where its places start and how many there are, where the list of
@@ -72,7 +73,6 @@ def advance_jobs(
     """Take in the rows that were wanted, and take steps until more are. Returns whether any job is unfinished.
 
     A job's goal is the violation among stored rows at which to look for more, and negative once it is finished.
-    A block that most rows sit out is given up after `patience` steps for each stored or free row, to be shrunk.
     """
     unfinished = False
     for n in range(first_job, last_job):
@@ -92,10 +92,9 @@ def advance_jobs(
         have = jobs[HAVE, n] = jobs[HAVE, n] + arrived
         slot = jobs[NEXT_SLOT, n] = jobs[NEXT_SLOT, n] + arrived * size
 
-        steps, most_steps, busy = blocks.steps[n], blocks.most_steps[n], max(have, as_int(free[b, 0] + free[b, 1]))
-        if count > max(2 * busy, EAGER):
-            is_whole = count == active.offsets[b + 1] - active.offsets[b]
-            most_steps = min(most_steps, as_int(patience * (busy + 64) * (1 if is_whole else 3)))
+        is_whole, free_rows = count == active.offsets[b + 1] - active.offsets[b], free[b, 0] + free[b, 1]
+        steps, most_steps = blocks.steps[n], blocks.most_steps[n]
+        most_steps = as_int(min(most_steps, steps_allowed(count, have, free_rows, is_whole, patience)))
         limit, tolerance = min(most_steps, steps + VALUES_BETWEEN_RETURNS // size), blocks.tolerance[n] / job.frame.unit
         asked, levels = count if have == 0 and count <= EAGER else 0, ((-np.inf, np.inf), (-np.inf, np.inf))
         while asked == 0:
@@ -117,6 +116,18 @@ def advance_jobs(
         jobs[STOP, n], blocks.steps[n] = start + asked, steps
         unfinished |= goals[n] >= 0
     return unfinished
+
+
+@helper
+def steps_allowed(count: int, stored: int, free: float, is_whole: bool, patience: float) -> float:
+    """A block that many rows sit out is given up after `patience` steps for each stored or free row, to be shrunk.
+
+    Stored rows that rest at a bound count as sitting out once the tile is so large that they slow every step.
+    """
+    busy = max(stored, free)
+    if count > max(2 * busy, EAGER) or (is_whole and count > max(1.5 * free, IN_CACHE)):
+        return patience * (busy + 64) * (1 if is_whole else 3)
+    return np.inf
 
 
 @helper
