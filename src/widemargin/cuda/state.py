@@ -92,11 +92,11 @@ class CudaState(MemoryState):
         """A round for problems that use one method, and whose tiles fit in memory together. `aim` is the blocks'."""
         active, problems, offsets, pivots = self.active, plan.problems, running_total(sizes), bool(plan.basis[0])
         chosen, rows, idle = self.choose_blocks(problems, offsets)
-        tiles = self.kernel.tiles(Spans.between(rows, offsets))
+        tiles = (kernel := self.kernel_for(plan)).tiles(Spans.between(rows, offsets))
         outcome, sources, changes = (self.pivot if pivots else self.smo)(plan, chosen, offsets, tiles)
         targets = Spans(active.rows, active.offsets[problems], active.offsets[problems + 1])
         self.idle[problems] = idle.get() - active.shift * targets.sizes  # of a regression's two, one is always idle
-        self.kernel.add_products(targets, sources, changes, active.f)
+        kernel.add_products(targets, sources, changes, active.f)
         return outcome
 
     def choose_blocks(self, problems: Array, offsets: Array) -> tuple[DeviceArray, ...]:

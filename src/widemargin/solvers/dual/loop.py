@@ -108,7 +108,7 @@ class Run:
         self.state, self.control, self.movers = state, control, movers
         self.steps, self.rounds, self.give_up_at = np.zeros((3, len(state.sizes)), np.int64)
         self.pivot_from = PATIENCE * movers + 1000
-        self.pivoting = np.zeros(len(state.sizes), bool)
+        self.pivoting, self.on_trial = np.zeros((2, len(state.sizes)), bool)
         self.best = np.full(len(state.sizes), np.inf)
         self.first_violation = np.empty(0)
 
@@ -129,9 +129,9 @@ class Run:
             self.report(violation, aim)
             unfinished = (violation > aim) & (self.steps < control.max_iter)
             basis = self.basis_allowed(survey)
-            if state.dtype == np.float32:
-                unfinished &= basis == 0  # pivoting needs float64
-            elif unfinished.any():
+            if is_rough := state.dtype == np.float32:
+                unfinished &= (basis == 0) | self.on_trial  # pivoting needs float64's residuals to finish
+            if is_rough or unfinished.any():
                 unfinished &= self.improving(violation, noise)
             problems = problems[unfinished[problems]] if control.seconds_left > 0 else problems[:0]
             if len(problems):
@@ -145,13 +145,18 @@ class Run:
         return survey
 
     def basis_allowed(self, survey: Survey) -> Array:
-        """Zero while SMO is to go on; after that, as large a basis as costs about what SMO has cost so far."""
+        """Zero while SMO is to go on; after that, as large a basis as costs about what SMO has cost so far.
+
+        One that may be too small is `on_trial` for a round, so that SMO can go on in float32 if it is outgrown.
+        """
         due = self.steps >= self.pivot_from
         if not due.any():
             return np.zeros(len(self.steps), np.int64)
         whole = np.sqrt(WHOLE_PIVOT_WORK * self.steps) * (self.state.sizes <= WHOLE)
         size = np.maximum(np.cbrt(PIVOT_WORK * self.steps), whole).astype(np.int64)
-        self.pivoting |= due & ((size >= survey.free.sum(axis=1)) | (self.steps >= LONG_PATIENCE * self.movers))
+        is_enough = size >= survey.free.sum(axis=1)
+        self.on_trial |= due & ~is_enough & ~self.pivoting & (self.steps >= LONG_PATIENCE * self.movers)
+        self.pivoting |= (due & is_enough) | self.on_trial
         allowed: Array = size * self.pivoting
         return allowed
 
@@ -160,6 +165,7 @@ class Run:
         outcome = self.state.advance(plan)
         self.steps[plan.problems] += outcome.steps
         self.rounds[plan.problems] += 1
+        self.on_trial[plan.problems] = False
         if outcome.outgrown.any():  # back to SMO, until a larger basis is worth its cost
             outgrown = plan.problems[outcome.outgrown]
             self.pivot_from[outgrown], self.pivoting[outgrown] = 3 * self.steps[outgrown], False

@@ -113,7 +113,12 @@ class MemoryState:
 
     def advance_alike(self, plan: Round) -> Outcome:
         """For problems that use one method."""
-        return solve_round(self.kernel, self.active, self.latest, plan, self.workspace, self.idle, self.travel)
+        kernel = self.kernel_for(plan)
+        return solve_round(kernel, self.active, self.latest, plan, self.workspace, self.idle, self.travel)
+
+    def kernel_for(self, plan: Round) -> Kernel:
+        """A Cholesky factor needs values in float64, whatever the residuals were computed in."""
+        return self.kernels.exact if plan.basis[0] else self.kernel
 
     def shrink(self, problems: Array) -> None:
         active, idle = self.active, self.idle[problems]
