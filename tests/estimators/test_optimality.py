@@ -20,6 +20,7 @@ from reference import (
     problems,
     violation,
 )
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
@@ -108,6 +109,17 @@ def test_kkt_conditions_hold(name, kernel, n, classes, log_c, tol, weighted, see
 def test_problems_of_many_blocks(name, shrinking, device):
     X, y = data_for(name, 2500, spread=1.5)
     assert_optimal(getattr(widemargin, name)(cache_size=8, shrinking=shrinking, **device).fit(X, y), X, y)
+
+
+def test_free_rows_that_outnumber_a_block_take_few_more_steps():
+    X, y = make_classification(3000, 10, flip_y=0.2, random_state=0)
+    whole = SVC(C=100, gamma=0.2).fit(X, y)
+    assert_optimal(SVC(C=100, gamma=0.2, cache_size=4, max_iter=5 * whole.n_iter_[0]).fit(X, y), X, y)
+
+
+def test_more_free_rows_than_pivoting_can_afford(device):
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    assert_optimal(SVR(C=300, **device).fit(X, y), X, y)
 
 
 def test_a_tiny_cache_still_holds_the_free_rows_of_a_hard_margin():
