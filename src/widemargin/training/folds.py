@@ -27,14 +27,14 @@ from widemargin.machine.threads import parallel_map, thread_count
 from widemargin.solvers.control import NO_LIMIT, Control
 from widemargin.solvers.dual.blocks import COSTLY
 from widemargin.solvers.dual.loop import WHOLE
-from widemargin.training import calibration
+from widemargin.training import calibration, voting
 from widemargin.training.fitting import Fitter
 from widemargin.training.formulations import Formulation, NuTube, SoftMargin, Tube
 from widemargin.training.model import Model
 from widemargin.training.paths import fit_paths
 from widemargin.training.sharing import SharedKernels
 from widemargin.training.sources import KernelChoice, Source, workspace_under
-from widemargin.training.tasks import Fits, Tasks, class_pairs
+from widemargin.training.tasks import Fits, Tasks
 from widemargin.training.train import Data, Settings, assemble, coefficient_rows
 
 Item = TypeVar("Item")
@@ -153,9 +153,7 @@ class FoldFit:
         classes, size = self.fold.classes, len(kernel.scale)
         places = coefficient_rows(self.fold.data, self.tasks) * size + self.tasks.rows
         weights = np.bincount(places, self.fits.coef, (classes - 1) * size).reshape(-1, size)
-        sums, (i, j) = kernel.class_sums(rows, weights, classes), class_pairs(classes)
-        paired: Array = sums[:, i, j - 1] + sums[:, j, i]
-        return paired
+        return voting.by_pair(kernel.class_sums(rows, weights, classes))
 
 
 Results: TypeAlias = Iterator[tuple[int, FoldFit | Exception]]

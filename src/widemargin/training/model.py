@@ -21,7 +21,6 @@ from widemargin.machine.properties import cached_property
 from widemargin.solvers.certificate import Certificate
 from widemargin.training import calibration, voting
 from widemargin.training.sources import KernelChoice
-from widemargin.training.tasks import class_pairs
 
 VALUES_AT_A_TIME = 2**22
 WORTH_FLOAT32 = 2**23  # kernel values times their features
@@ -91,20 +90,6 @@ class Model:
         return (1e-12 < self.mass.min() <= self.mass.max() < 1e12 and self.expand(rough=True)) or self.expansion
 
     @cached_property
-    def sides(self) -> Array:
-        """Where the two halves of each pair lie in a flattened (classes, classes − 1) array."""
-        i, j = class_pairs(len(self.counts))
-        return np.array([i * len(self.coef) + j - 1, j * len(self.coef) + i])
-
-    def by_pair(self, sums: Array) -> Array:
-        """From (…, classes, classes − 1) to (…, pairs)."""
-        flat = sums.reshape(*sums.shape[:-2], -1)
-        if len(self.counts) <= 2:
-            return flat if len(self.counts) == 1 else flat[..., :1] + flat[..., 1:]
-        paired: Array = flat.take(self.sides[0], axis=-1) + flat.take(self.sides[1], axis=-1)
-        return paired
-
-    @cached_property
     def normals(self) -> tuple[Array | None, Array]:
         """Each pair's w under the linear kernel, as a column. Very wide rows come with the features that it covers."""
         vectors, features = self.vectors, None
@@ -112,7 +97,7 @@ class Model:
             features = np.union1d(vectors.indices, [0])
             vectors = restricted(vectors, features)
         sums = np.stack([vectors[a:b].T @ self.coef[:, a:b].T for a, b in pairwise(self.offsets)], axis=1)
-        return features, self.by_pair(sums)
+        return features, voting.by_pair(sums)
 
     @property
     def weights(self) -> Matrix:
@@ -143,14 +128,14 @@ class Model:
             features, normals = self.normals
             values = (X if features is None else restricted(X, features)) @ normals
         elif isinstance(self.kernel, KernelFunction):
-            values = self.by_pair(self.expansion.sums(X)[0])
+            values = voting.by_pair(self.expansion.sums(X)[0])
         else:
             gram = evaluate(self.kernel, X, self.vectors) if callable(self.kernel) else X
             if len(self.intercept) == 1:  # reading every column is quicker than picking some out
                 values = gram @ np.bincount(self.support, self.coef[0], gram.shape[1])[:, None]
             else:
                 sums = [gram.take(self.support[a:b], axis=1) @ self.coef[:, a:b].T for a, b in pairwise(self.offsets)]
-                values = self.by_pair(np.stack(sums, axis=1))
+                values = voting.by_pair(np.stack(sums, axis=1))
         if not np.isfinite(values).all():
             raise ValueError("The kernel overflows on these rows. Scale them as the training rows were scaled.")
         decisions: Array = values + self.intercept
@@ -161,7 +146,8 @@ class Model:
         """Σ|coef| for each pair."""
         totals = np.zeros((len(self.coef), len(self.support) + 1))
         np.abs(self.coef).cumsum(axis=1, out=totals[:, 1:])
-        return self.by_pair((totals[:, self.offsets[1:]] - totals[:, self.offsets[:-1]]).T)
+        mass: Array = voting.by_pair((totals[:, self.offsets[1:]] - totals[:, self.offsets[:-1]]).T[None])[0]
+        return mass
 
     def vote(self, X: Any) -> Array:
         """Votes in float32 first, and in float64 for the rows whose winner that leaves in doubt."""
@@ -171,7 +157,7 @@ class Model:
             return voting.winners(self.decide(X), classes, np.zeros(rows), self.mass)
         sums, error = self.rough_expansion.sums(X, with_error=True)
         with np.errstate(invalid="ignore", over="ignore"):
-            found = voting.winners(self.by_pair(sums) + self.intercept, classes, error, self.mass)
+            found = voting.winners(voting.by_pair(sums) + self.intercept, classes, error, self.mass)
         if len(doubtful := np.flatnonzero(found < 0)):
             found[doubtful] = voting.winners(self.decide(X[doubtful]), classes, np.zeros(len(doubtful)), self.mass)
         return found

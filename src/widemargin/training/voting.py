@@ -2,10 +2,33 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
+from widemargin.machine.threads import parallel_ranges
+
+
+def by_pair(sums: Array) -> Array:
+    """From each class's sums against the others, (rows, classes, classes − 1), to (rows, pairs)."""
+    rows, classes = sums.shape[:2]
+    if classes <= 2:
+        return sums[:, 0] if classes == 1 else sums[:, 0] + sums[:, 1]
+    paired = np.empty((rows, classes * (classes - 1) // 2))
+    parallel_ranges(partial(add_halves, np.ascontiguousarray(sums), paired), rows, 2 * classes**2)
+    return paired
+
+
+@jit(allocates=False)
+def add_halves(sums: Array, paired: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        pair = 0
+        for i in range(sums.shape[1]):
+            for j in range(i + 1, sums.shape[1]):
+                paired[row, pair] = sums[row, i, j - 1] + sums[row, j, i]
+                pair += 1
 
 
 def winners(decisions: Array, classes: int, row_error: Array, pair_mass: Array) -> Array:
@@ -17,24 +40,34 @@ def winners(decisions: Array, classes: int, row_error: Array, pair_mass: Array) 
         values = decisions[:, 0]
         return np.where(np.abs(values) < row_error * pair_mass, -1, values <= 0 if classes == 2 else values < 0)
     found = np.empty(len(decisions), np.int64)
-    count_votes(decisions, row_error, pair_mass, np.empty((2, classes), np.int64), found)
+    parallel_ranges(
+        lambda *rows: count_votes(decisions, row_error, pair_mass, np.empty((2, classes), np.int64), found, *rows),
+        len(found),
+        classes**2,
+    )
     return found
 
 
-@jit
-def count_votes(decisions: Array, row_error: Array, pair_mass: Array, votes: Array, found: Array) -> None:
+@jit(allocates=False)
+def count_votes(
+    decisions: Array, row_error: Array, pair_mass: Array, votes: Array, found: Array, start: int, stop: int
+) -> None:
     sure, possible = votes[0], votes[1]
-    for row in range(len(decisions)):
+    for row in range(start, stop):
         for i in range(len(sure)):
             sure[i] = possible[i] = 0
-        pair = 0
+        pair, unit = 0, row_error[row]
         for i in range(len(sure)):
-            for j in range(i + 1, len(sure)):
-                value, error = decisions[row, pair], row_error[row] * pair_mass[pair]
-                first, second = value > error, value <= -error
-                sure[i], sure[j] = sure[i] + first, sure[j] + second
-                possible[i], possible[j] = possible[i] + 1 - second, possible[j] + 1 - first
-                pair += 1
+            values, masses, wins, losses = decisions[row, pair:], pair_mass[pair:], 0, 0
+            others_sure, others_possible = sure[i + 1 :], possible[i + 1 :]
+            for j in range(len(others_sure)):
+                first, second = values[j] > unit * masses[j], values[j] <= -unit * masses[j]
+                wins, losses = wins + first, losses + second
+                others_sure[j] += second
+                others_possible[j] += 1 - first
+            sure[i] += wins
+            possible[i] += len(others_sure) - losses
+            pair += len(others_sure)
         best = 0
         for i in range(len(sure)):
             best = i if sure[i] > sure[best] else best
