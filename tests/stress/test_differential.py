@@ -18,7 +18,7 @@ import widemargin
 from widemargin.training.sharing import SharedKernels
 
 FIRST, PROBLEMS = int(os.environ.get("STRESS_FIRST", 0)), int(os.environ.get("STRESS_PROBLEMS", 300))
-ONCE_WRONG, SEARCHES_ONCE_WRONG = [4624, 10659], [469, 942]
+ONCE_WRONG, SEARCHES_ONCE_WRONG = [4624, 9808, 10659], [469, 942]
 CLEAR_ERRORS = "infeasible|no margin is left|not separable|overflows|same class|greater than one|zero or negative"
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import jit
 
+UNDERFLOW = 1e-290  # near here numbers lose their digits, even where all the support vectors are zero
+
 
 class Active(NamedTuple):
     """The rows that have not been shrunk away, packed together. Variable `v` belongs to row `v >> shift`."""
@@ -100,4 +102,4 @@ def conclude(survey: Survey, shelved_mass: Array, epsilon: float, problems: Arra
         survey.violation[b], survey.joint_violation[b] = violation, max(above + below, 0.0)
         total, squares = survey.mass[b, 0] + shelved_mass[b, 0], survey.mass[b, 1] + shelved_mass[b, 1]
         scale, target = survey.mass[b, 2], survey.mass[b, 3]
-        survey.noise[b] = epsilon * (scale * squares**0.5 + target) + 2.0**-53 * scale * total
+        survey.noise[b] = epsilon * (scale * squares**0.5 + target) + 2.0**-53 * scale * total + UNDERFLOW
