@@ -1,15 +1,19 @@
 """Stopping, resuming, progress, threads and memory."""
 
+import time
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import assert_optimal, blobs, kkt_violations
+from sklearn.datasets import make_friedman1
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
 from widemargin import SVC
+from widemargin.solvers.dual import pivoting
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
@@ -30,6 +34,17 @@ def test_max_time_leaves_a_feasible_model_and_an_honest_certificate(device):
     assert model.certificate_[0].status == "max_time"
     assert model.certificate_[0].violation == pytest.approx(kkt_violations(model, X, y)[0])
     assert len(model.predict(X)) == 600
+
+
+def test_max_time_ends_a_long_round_of_pivoting(monkeypatch):
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    pivot = Mock(wraps=pivoting.pivot)
+    monkeypatch.setattr(pivoting, "pivot", pivot)
+    monkeypatch.setattr(time, "monotonic", lambda: 60.0 * pivot.call_count)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = widemargin.SVR(C=300, max_time=100).fit(X, y)
+    assert pivot.call_count == 2
+    assert model.certificate_[0].violation == pytest.approx(kkt_violations(model, X, y)[0])
 
 
 @pytest.mark.parametrize("name", NAMES)

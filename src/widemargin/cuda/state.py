@@ -83,7 +83,7 @@ class CudaState(MemoryState):
         whole = (sizes == last - first) | pivots
         reduction = np.where(whole, WHOLE_REDUCTION * ~pivots, SMO_REDUCTION)
         tolerance = np.maximum(0.9 * plan.aim, reduction * self.latest.violation[problems])
-        plan = Round(problems, tolerance, np.minimum(plan.most_steps, STEPS_PER_VARIABLE * sizes), plan.basis)
+        plan = plan._replace(aim=tolerance, most_steps=np.minimum(plan.most_steps, STEPS_PER_VARIABLE * sizes))
 
         bundles = 2 * ((sizes * sizes).cumsum() // self.workspace.most_values) + pivots
         return in_bundles(self.solve_bundle, bundles, plan, sizes)
@@ -138,7 +138,7 @@ class CudaState(MemoryState):
         def solve(job: int) -> tuple[int, bool]:
             own = [array[offsets[job] : offsets[job + 1]] for array in (residual, beta, *limits)]
             block = pivoting.Block._make([tiles.matrix(job, size := len(own[0])), *own, np.zeros(size)])
-            return pivoting.solve(block, plan.aim[job], plan.most_steps[job], plan.basis[job])
+            return pivoting.solve(block, plan.aim[job], plan.most_steps[job], plan.basis[job], plan.deadline[job])
 
         steps, outgrown = map(np.array, zip(*parallel_map(solve, range(len(offsets) - 1)), strict=True))
         active.beta[chosen], changes = cupy.asarray(beta), beta - before

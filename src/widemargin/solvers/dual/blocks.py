@@ -85,7 +85,7 @@ def solve_round(
     tiles, outgrown = np.minimum(count * padded(count, kernel.dtype), workspace.most_values), np.zeros(jobs, bool)
 
     def pivot(job: int) -> None:
-        outgrown[job] = pivoting.solve_block(kernel, active, survey, blocks, job, plan.basis[job])
+        outgrown[job] = pivoting.solve_block(kernel, active, survey, blocks, job, plan)
 
     if pivots:
         for run in runs_within(tiles, workspace.most_values if kernel.reentrant else 0):

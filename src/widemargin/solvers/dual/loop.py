@@ -35,6 +35,8 @@ class Round(NamedTuple):
     aim: Array
     most_steps: Array
     basis: Array
+    deadline: Array
+    """On `time.monotonic`'s clock. Only a round of pivoting can be long enough to need it."""
 
 
 class Outcome(NamedTuple):
@@ -95,7 +97,7 @@ def solve(state: State, control: Control, polish: bool = False, is_near: bool = 
             problems := np.flatnonzero(rough & run.accepted(survey) & (run.steps < control.max_iter))
         ):
             sizes = state.sizes[problems]
-            run.advance(Round(problems, aim[problems], np.minimum(8 * sizes, run.steps_left[problems]), 2 * sizes))
+            run.advance(problems, aim[problems], np.minimum(8 * sizes, run.steps_left[problems]), 2 * sizes)
             survey = run.converge(problems)
     out_of = STATUSES.index("max_time" if control.seconds_left <= 0 else "precision")
     failure = np.where(run.steps >= control.max_iter, STATUSES.index("max_iter"), out_of)
@@ -109,7 +111,7 @@ class Run:
         self.steps, self.rounds, self.give_up_at = np.zeros((3, len(state.sizes)), np.int64)
         self.pivot_from = PATIENCE * movers + 1000
         self.pivoting, self.on_trial = np.zeros((2, len(state.sizes)), bool)
-        self.best = np.full(len(state.sizes), np.inf)
+        self.best, self.deadline = np.full(len(state.sizes), np.inf), np.full(len(state.sizes), control.deadline)
         self.first_violation = np.empty(0)
 
     @property
@@ -137,7 +139,7 @@ class Run:
             if len(problems):
                 state.shrink(problems)
                 problems = self.advance(
-                    Round(problems, aim[problems] * (not eager), self.steps_left[problems], basis[problems])
+                    problems, aim[problems] * (not eager), self.steps_left[problems], basis[problems]
                 )
                 eager = False
             if not len(problems):
@@ -160,16 +162,16 @@ class Run:
         allowed: Array = size * self.pivoting
         return allowed
 
-    def advance(self, plan: Round) -> Array:
+    def advance(self, problems: Array, aim: Array, most_steps: Array, basis: Array) -> Array:
         """Returns the problems that may yet make progress."""
-        outcome = self.state.advance(plan)
-        self.steps[plan.problems] += outcome.steps
-        self.rounds[plan.problems] += 1
-        self.on_trial[plan.problems] = False
+        outcome = self.state.advance(Round(problems, aim, most_steps, basis, self.deadline[problems]))
+        self.steps[problems] += outcome.steps
+        self.rounds[problems] += 1
+        self.on_trial[problems] = False
         if outcome.outgrown.any():  # back to SMO, until a larger basis is worth its cost
-            outgrown = plan.problems[outcome.outgrown]
+            outgrown = problems[outcome.outgrown]
             self.pivot_from[outgrown], self.pivoting[outgrown] = 3 * self.steps[outgrown], False
-        going: Array = plan.problems[outcome.moved | outcome.outgrown]
+        going: Array = problems[outcome.moved | outcome.outgrown]
         return going
 
     def improving(self, violation: Array, noise: Array) -> Array:

@@ -9,6 +9,7 @@ basis never outgrows the kernel's rank, and conditioning does not matter.
 from __future__ import annotations
 
 import math
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,12 @@ from widemargin.kernels.base import Kernel, Spans
 from widemargin.machine.arrays import Array
 from widemargin.machine.compiler import as_int, helper, jit
 from widemargin.machine.threads import stop_if_abandoned
+from widemargin.solvers.dual.loop import Round
 from widemargin.solvers.dual.selection import Blocks
 from widemargin.solvers.dual.steps import moved
 from widemargin.solvers.dual.survey import Active, Survey
 
-WORK_BETWEEN_RETURNS = 2e8  # multiply-adds, so that Ctrl-C is seen
+WORK_BETWEEN_RETURNS = 2e8  # multiply-adds, so that Ctrl-C and the deadline are seen
 ROUNDING = 2.0**-50
 UNFINISHED, FINISHED, OUTGROWN = 0, 1, 2
 
@@ -45,7 +47,7 @@ class Basis(NamedTuple):
     anchors: Array
 
 
-def solve_block(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, job: int, largest_basis: int) -> bool:
+def solve_block(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, job: int, plan: Round) -> bool:
     """Solve one job in place. Returns whether it gave up because the basis grew too large."""
     problem, tolerance, most_steps = blocks.problems[job], blocks.tolerance[job], blocks.most_steps[job]
     rows = blocks.chosen[blocks.first[job] :][: blocks.sizes[job]]
@@ -61,17 +63,17 @@ def solve_block(kernel: Kernel, active: Active, survey: Survey, blocks: Blocks, 
     residual = active.target[chosen] - active.f[chosen >> active.shift]
     limits = (active.lo[chosen], active.hi[chosen], active.group[chosen])
     block = Block(tile, residual, active.beta[chosen], *limits, np.zeros(len(chosen)))
-    blocks.steps[job], outgrown = solve(block, tolerance, most_steps, largest_basis)
+    blocks.steps[job], outgrown = solve(block, tolerance, most_steps, plan.basis[job], plan.deadline[job])
     active.beta[chosen] = block.beta
     return outgrown
 
 
-def solve(block: Block, tolerance: float, most_steps: int, largest_basis: int) -> tuple[int, bool]:
+def solve(block: Block, tolerance: float, most_steps: int, largest_basis: int, deadline: float) -> tuple[int, bool]:
     """Solve in place. Returns the steps taken, and whether the basis grew too large."""
     room = min(len(block.beta), largest_basis)
     basis = Basis(np.empty((room, room)), np.empty(room + 3, np.int64), np.zeros(1, np.int64), np.zeros(2, np.int64))
     steps, outcome = 0, UNFINISHED
-    while outcome == UNFINISHED and steps < most_steps:
+    while outcome == UNFINISHED and steps < most_steps and time.monotonic() < deadline:
         stop_if_abandoned()
         taken, outcome = pivot(block, basis, tolerance, most_steps - steps, np.empty((3, len(block.beta) + 3)))
         steps += taken
