@@ -1,6 +1,6 @@
 """Large fits, with no peer: time, peak memory, and the gain from threads.
 
-python benchmarks/large.py [million] [threads] [linear] [probability]
+python benchmarks/large.py [million] [threads] [crowded] [linear] [probability]
 """
 
 import resource
@@ -14,8 +14,8 @@ from sklearn.preprocessing import scale
 from widemargin import SVC, SVR
 
 
-def table(rows, features=20):
-    X, y = make_classification(rows, features, n_informative=10, random_state=0)
+def table(rows, features=20, **options):
+    X, y = make_classification(rows, features, n_informative=10, random_state=0, **options)
     return scale(X), y
 
 
@@ -34,8 +34,17 @@ def million():
 
 
 def threads():
-    one, two = (seconds(SVC(n_jobs=count), *table(150_000)) for count in (1, 2))
-    print(f"150,000 × 20: {one:.2f} s on one thread and {two:.2f} s on two, or {one / two:.2f}x")
+    for rows in (150_000, 300_000):
+        runs = [[seconds(SVC(n_jobs=count), *table(rows)) for count in (1, 2)] for _ in range(3)]
+        one, two = map(min, zip(*runs, strict=True))
+        print(f"{rows:,} × 20: {one:.2f} s on one thread and {two:.2f} s on two, or {one / two:.2f}x")
+
+
+def crowded():
+    """More free rows than a block holds."""
+    model = SVC(C=100)
+    took = seconds(model, *table(30_000, flip_y=0.1))
+    print(f"30,000 × 20, noisy, C=100: {took:.1f} s, {(abs(model.dual_coef_) < 100).sum():,} free support vectors")
 
 
 def linear():
@@ -52,5 +61,5 @@ def probability():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["million", "threads", "linear", "probability"]:
-        {case.__name__: case for case in (million, threads, linear, probability)}[name]()
+    for name in sys.argv[1:] or ["million", "threads", "crowded", "linear", "probability"]:
+        {case.__name__: case for case in (million, threads, crowded, linear, probability)}[name]()
